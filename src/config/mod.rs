@@ -1,0 +1,3 @@
+//! Settings: the server's and a repository's.
+
+pub mod layout;
