@@ -1,0 +1,19 @@
+TARGET_DIR := $(or $(CARGO_TARGET_DIR),target)
+SCRIPTS := $(wildcard scripts/*) .ci/run
+
+.PHONY: help demo test
+
+help: ## List these targets
+	@sed -n 's/^\([a-z-]*\):.*## /make \1\t/p' $(MAKEFILE_LIST)
+
+demo: ## Run plangate on the example plans, against an offline Azure
+	@scripts/install-tools
+	cargo build --locked --bins --examples
+	@$(TARGET_DIR)/debug/examples/demo
+
+test: ## Install the tools, then run every check and test
+	@scripts/install-tools test
+	cargo fmt --check
+	cargo clippy --locked --all-targets -- -D warnings
+	.tools/bin/shellcheck $(SCRIPTS)
+	cargo test --locked
