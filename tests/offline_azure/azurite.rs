@@ -1,0 +1,124 @@
+//! Azurite, Microsoft's storage emulator: the process, and a client for it.
+
+use std::net::SocketAddr;
+use std::path::Path;
+use std::process::Stdio;
+use std::time::Duration;
+use std::{env, fs};
+
+use anyhow::{Context, Result, bail};
+use base64::prelude::{BASE64_STANDARD, Engine};
+use reqwest::{Certificate, Client, Method, Response, StatusCode};
+use tokio::io::{AsyncBufReadExt, BufReader};
+use tokio::process::{Child, ChildStdout, Command};
+
+use super::{CERTIFICATE_FILE, KEY_FILE, login, tools_dir};
+
+const PATIENCE: Duration = Duration::from_secs(120);
+
+/// Ends Azurite when its standard input closes, which happens however its parent dies.
+const WATCHDOG: &str = "process.stdin.on('end', () => process.exit()).resume();\n";
+
+pub struct Azurite {
+    _process: Child,
+    _output: BufReader<ChildStdout>,
+}
+
+impl Azurite {
+    /// `dir` holds the certificate and its key.
+    pub async fn start(dir: &Path, accounts: &[&str]) -> Result<(Self, BlobService)> {
+        let mut key = [0; 64];
+        getrandom::fill(&mut key)?;
+        let key = BASE64_STANDARD.encode(key);
+        let declared: Vec<_> = accounts.iter().map(|account| format!("{account}:{key}")).collect();
+
+        fs::write(dir.join("watchdog.cjs"), WATCHDOG)?;
+        let log = dir.join("azurite.log");
+        let bin = tools_dir().join("bin");
+        let path = env::var_os("PATH").unwrap_or_default();
+        let mut process = Command::new(bin.join("azurite-blob"))
+            .args(["--blobHost", "127.0.0.1", "--blobPort", "0", "--cert", CERTIFICATE_FILE, "--key", KEY_FILE])
+            .args(["--oauth", "basic", "--inMemoryPersistence", "--skipApiVersionCheck"])
+            .args(["--disableTelemetry", "--silent"])
+            .current_dir(dir)
+            .env("PATH", env::join_paths([bin].into_iter().chain(env::split_paths(&path)))?)
+            .env("AZURITE_ACCOUNTS", declared.join(";"))
+            .env("NODE_OPTIONS", "--require ./watchdog.cjs")
+            .stdin(Stdio::piped())
+            .stdout(Stdio::piped())
+            .stderr(fs::File::create(&log)?)
+            // Out of reach of Ctrl-C, so that Terraform can still save its state while it stops.
+            .process_group(0)
+            .kill_on_drop(true)
+            .spawn()
+            .context("cannot start Azurite: run scripts/install-tools")?;
+
+        let mut output = BufReader::new(process.stdout.take().context("Azurite's output is not piped")?);
+        let address = tokio::time::timeout(PATIENCE, announced_address(&mut output))
+            .await
+            .context("Azurite did not start in time")?
+            .with_context(|| format!("Azurite did not start: {}", fs::read_to_string(&log).unwrap_or_default()))?;
+
+        let trusted = Certificate::from_pem(&fs::read(dir.join(CERTIFICATE_FILE))?)?;
+        // No pooling: a connection would belong to whichever runtime opened it.
+        let http = Client::builder().no_proxy().tls_certs_only([trusted]).pool_max_idle_per_host(0);
+        let accounts = accounts.iter().map(|&account| account.to_owned()).collect();
+        let blobs = BlobService { http: http.timeout(PATIENCE).build()?, address, accounts, key };
+        Ok((Self { _process: process, _output: output }, blobs))
+    }
+}
+
+async fn announced_address(output: &mut BufReader<ChildStdout>) -> Result<SocketAddr> {
+    let mut lines = output.lines();
+    while let Some(line) = lines.next_line().await? {
+        if let Some((_, address)) = line.split_once("successfully listens on https://") {
+            return Ok(address.trim().parse()?);
+        }
+    }
+    bail!("it exited")
+}
+
+#[derive(Clone)]
+pub struct BlobService {
+    http: Client,
+    address: SocketAddr,
+    accounts: Vec<String>,
+    key: String,
+}
+
+impl BlobService {
+    pub fn address(&self) -> SocketAddr {
+        self.address
+    }
+
+    pub fn key(&self) -> &str {
+        &self.key
+    }
+
+    pub fn serves(&self, account: &str) -> bool {
+        self.accounts.iter().any(|served| served == account)
+    }
+
+    pub async fn read(&self, account: &str, container: &str, name: &str) -> Result<Option<Vec<u8>>> {
+        let response = self.send(Method::GET, &format!("{account}/{container}/{name}")).await?;
+        if response.status() == StatusCode::NOT_FOUND {
+            return Ok(None);
+        }
+        Ok(Some(response.error_for_status()?.bytes().await?.into()))
+    }
+
+    pub async fn create_container(&self, account: &str, container: &str) -> Result<()> {
+        self.send(Method::PUT, &format!("{account}/{container}?restype=container")).await?.error_for_status()?;
+        Ok(())
+    }
+
+    pub async fn delete_container(&self, account: &str, container: &str) -> Result<()> {
+        self.send(Method::DELETE, &format!("{account}/{container}?restype=container")).await?.error_for_status()?;
+        Ok(())
+    }
+
+    async fn send(&self, method: Method, path: &str) -> reqwest::Result<Response> {
+        let request = self.http.request(method, format!("https://{}/{path}", self.address));
+        request.bearer_auth(login::token("stand-in", "stand-in")).header("x-ms-version", "2023-11-03").send().await
+    }
+}

@@ -1,0 +1,67 @@
+//! The HTTP routes of the login and Resource Manager hosts.
+
+use std::sync::Arc;
+
+use axum::body::Bytes;
+use axum::extract::{Path, State};
+use axum::http::{Method, StatusCode};
+use axum::response::{IntoResponse, Response};
+use axum::routing::{any, get, post};
+use axum::{Json, Router};
+use serde_json::{Value, json};
+
+use super::resources::{Refusal, ResourceId, Resources};
+use super::{ARM_HOST, DOMAIN, LOGIN_HOST, login};
+
+pub fn router(resources: Arc<Resources>) -> Router {
+    Router::new()
+        .route("/metadata/endpoints", get(metadata))
+        .route("/{tenant}/oauth2/v2.0/token", post(login::issue_token))
+        .route("/{tenant}/.well-known/openid-configuration", get(login::openid_configuration))
+        .route("/{*id}", any(resource_manager))
+        .with_state(resources)
+}
+
+async fn metadata() -> Json<Value> {
+    Json(json!({
+        "name": "OfflineAzure",
+        "resourceManager": format!("https://{ARM_HOST}/"),
+        "microsoftGraphResourceId": format!("https://graph.{DOMAIN}/"),
+        "authentication": {
+            "loginEndpoint": format!("https://{LOGIN_HOST}"),
+            "audiences": [format!("https://{ARM_HOST}/")],
+            "tenant": "common",
+            "identityProvider": "AAD",
+        },
+        "suffixes": { "storage": DOMAIN, "keyVaultDns": format!("vault.{DOMAIN}") },
+    }))
+}
+
+async fn resource_manager(
+    State(resources): State<Arc<Resources>>,
+    method: Method,
+    Path(path): Path<String>,
+    body: Bytes,
+) -> Result<Response, Refusal> {
+    let id = ResourceId::new(&path);
+    let document = || serde_json::from_slice(&body).map_err(|error| Refusal::Invalid(error.to_string()));
+    let answer = match method {
+        Method::GET => resources.get(&id)?,
+        Method::PUT => resources.put(&id, document()?).await?,
+        Method::PATCH => resources.patch(&id, document()?).await?,
+        Method::POST if id.name() == "listKeys" => resources.list_keys(&id.up(1))?,
+        Method::DELETE => return resources.delete(&id).await.map(IntoResponse::into_response),
+        _ => return Err(Refusal::Invalid(format!("the offline Azure does not know {method} {id}"))),
+    };
+    Ok(Json(answer).into_response())
+}
+
+impl IntoResponse for Refusal {
+    fn into_response(self) -> Response {
+        let (status, code, message) = match self {
+            Self::NotFound(id) => (StatusCode::NOT_FOUND, "ResourceNotFound", format!("{id} does not exist")),
+            Self::Invalid(message) => (StatusCode::BAD_REQUEST, "InvalidRequest", message),
+        };
+        (status, Json(json!({ "error": { "code": code, "message": message } }))).into_response()
+    }
+}
