@@ -1,10 +1,10 @@
 //! Azurite, Microsoft's storage emulator: the process, and a client for it.
 
+use std::fs;
 use std::net::SocketAddr;
 use std::path::Path;
 use std::process::Stdio;
 use std::time::Duration;
-use std::{env, fs};
 
 use anyhow::{Context, Result, bail};
 use base64::prelude::{BASE64_STANDARD, Engine};
@@ -12,7 +12,7 @@ use reqwest::{Certificate, Client, Method, Response, StatusCode};
 use tokio::io::{AsyncBufReadExt, BufReader};
 use tokio::process::{Child, ChildStdout, Command};
 
-use super::{CERTIFICATE_FILE, KEY_FILE, login, tools_dir};
+use super::{CERTIFICATE_FILE, KEY_FILE, login, path_with_tools, tools_dir};
 
 const PATIENCE: Duration = Duration::from_secs(120);
 
@@ -34,14 +34,12 @@ impl Azurite {
 
         fs::write(dir.join("watchdog.cjs"), WATCHDOG)?;
         let log = dir.join("azurite.log");
-        let bin = tools_dir().join("bin");
-        let path = env::var_os("PATH").unwrap_or_default();
-        let mut process = Command::new(bin.join("azurite-blob"))
+        let mut process = Command::new(tools_dir().join("bin/azurite-blob"))
             .args(["--blobHost", "127.0.0.1", "--blobPort", "0", "--cert", CERTIFICATE_FILE, "--key", KEY_FILE])
             .args(["--oauth", "basic", "--inMemoryPersistence", "--skipApiVersionCheck"])
             .args(["--disableTelemetry", "--silent"])
             .current_dir(dir)
-            .env("PATH", env::join_paths([bin].into_iter().chain(env::split_paths(&path)))?)
+            .env("PATH", path_with_tools())
             .env("AZURITE_ACCOUNTS", declared.join(";"))
             .env("NODE_OPTIONS", "--require ./watchdog.cjs")
             .stdin(Stdio::piped())

@@ -3,10 +3,10 @@
 use std::sync::Arc;
 
 use axum::body::Bytes;
-use axum::extract::{Path, State};
-use axum::http::{Method, StatusCode};
+use axum::extract::State;
+use axum::http::{Method, StatusCode, Uri};
 use axum::response::{IntoResponse, Response};
-use axum::routing::{any, get, post};
+use axum::routing::{get, post};
 use axum::{Json, Router};
 use serde_json::{Value, json};
 
@@ -18,7 +18,7 @@ pub fn router(resources: Arc<Resources>) -> Router {
         .route("/metadata/endpoints", get(metadata))
         .route("/{tenant}/oauth2/v2.0/token", post(login::issue_token))
         .route("/{tenant}/.well-known/openid-configuration", get(login::openid_configuration))
-        .route("/{*id}", any(resource_manager))
+        .fallback(resource_manager)
         .with_state(resources)
 }
 
@@ -40,10 +40,11 @@ async fn metadata() -> Json<Value> {
 async fn resource_manager(
     State(resources): State<Arc<Resources>>,
     method: Method,
-    Path(path): Path<String>,
+    uri: Uri,
     body: Bytes,
 ) -> Result<Response, Refusal> {
-    let id = ResourceId::new(&path);
+    // A zone's apex is named `@`, which a client may escape.
+    let id = ResourceId::new(&uri.path().replace("%40", "@"));
     let document = || serde_json::from_slice(&body).map_err(|error| Refusal::Invalid(error.to_string()));
     let answer = match method {
         Method::GET => resources.get(&id)?,

@@ -13,10 +13,11 @@ mod proxy;
 mod resources;
 
 use std::collections::BTreeMap;
-use std::fs;
+use std::ffi::OsString;
 use std::net::{Ipv4Addr, SocketAddr, TcpListener};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
+use std::{env, fs};
 
 use anyhow::Result;
 use tempfile::TempDir;
@@ -40,6 +41,13 @@ const CLI_CONFIG_FILE: &str = "cli.tfrc";
 /// Where `scripts/install-tools` puts its programs (`bin/`) and providers (`mirror/`).
 pub fn tools_dir() -> PathBuf {
     project_dir().join(".tools").canonicalize().expect("no .tools folder: run scripts/install-tools")
+}
+
+/// This process's `PATH`, with the installed tools first.
+pub fn path_with_tools() -> OsString {
+    let inherited = env::var_os("PATH").unwrap_or_default();
+    let folders = [tools_dir().join("bin")].into_iter().chain(env::split_paths(&inherited));
+    env::join_paths(folders).expect("the project's path holds a colon")
 }
 
 fn project_dir() -> &'static Path {
