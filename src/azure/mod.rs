@@ -1,1 +1,67 @@
+//! Looks at state blobs without Terraform, which creates any state that it opens.
+//!
+//! A backend's settings can come from a pull request, so they only name things. Every host and every secret comes
+//! from the variables that Terraform would get.
 
+mod blob;
+mod cloud;
+mod credential;
+mod http;
+#[cfg(test)]
+mod tests;
+
+use std::collections::BTreeMap;
+
+use anyhow::{Context, Result};
+
+use crate::domain::backend::Backend;
+use blob::BlobName;
+use cloud::Cloud;
+use credential::Credential;
+
+/// Whether an azurerm backend's state exists. Creates nothing.
+///
+/// `None` where only Terraform can tell: another kind of backend, a backend that chooses its own hosts, or an
+/// identity that is managed, the Azure CLI's or a certificate.
+pub async fn state_exists(backend: &Backend, env: &BTreeMap<String, String>) -> Result<Option<bool>> {
+    let settings = Settings { backend, env };
+    if !backend.is_azure() {
+        return Ok(None);
+    }
+    let blob = BlobName::of(backend)?;
+    let Some(credential) = Credential::find(settings, &blob)?.filter(|_| !cloud::is_chosen_by_backend(settings)) else {
+        return Ok(None);
+    };
+    let look = async {
+        let http = http::client(settings)?;
+        let cloud = Cloud::find(&http, settings).await?;
+        let access = credential.access(&http, &cloud).await?;
+        blob.properties(&http, &cloud, &access).await
+    };
+    let properties = look.await.with_context(|| format!("cannot tell whether the state {blob} exists"))?;
+    // The backend makes an empty blob to lock, and writes the state only afterwards.
+    Ok(Some(properties.is_some_and(|properties| properties.size > 0)))
+}
+
+/// What the azurerm backend is configured from. As there, an empty value counts as unset.
+#[derive(Clone, Copy)]
+struct Settings<'a> {
+    backend: &'a Backend,
+    env: &'a BTreeMap<String, String>,
+}
+
+impl<'a> Settings<'a> {
+    fn variable(self, name: &str) -> Option<&'a str> {
+        self.env.get(name).map(String::as_str).filter(|value| !value.is_empty())
+    }
+
+    fn text(self, setting: &str, variable: &str) -> Option<&'a str> {
+        self.backend.text(setting).or_else(|| self.variable(variable))
+    }
+
+    fn flag(self, setting: &str, variable: &str) -> bool {
+        let is_true = |text: &str| matches!(text, "1" | "t" | "T" | "true" | "True" | "TRUE");
+        let literal = self.backend.settings.get(setting).and_then(|value| value.as_bool());
+        literal.unwrap_or_else(|| self.text(setting, variable).is_some_and(is_true))
+    }
+}

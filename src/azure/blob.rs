@@ -1,0 +1,110 @@
+//! The Blob service's REST API.
+
+use std::fmt;
+
+use anyhow::{Context, Result, bail, ensure};
+use base64::prelude::{BASE64_STANDARD, Engine};
+use hmac::{Hmac, KeyInit, Mac};
+use reqwest::header::{AUTHORIZATION, CONTENT_LENGTH};
+use reqwest::{Client, StatusCode};
+use secrecy::{ExposeSecret, SecretString};
+use sha2::Sha256;
+
+use super::cloud::Cloud;
+use super::http;
+use crate::domain::backend::Backend;
+
+const API_VERSION: &str = "2023-11-03";
+
+/// What the Blob service takes as proof of a right.
+pub enum Access {
+    AccountKey(SecretString),
+    Sas(SecretString),
+    Token(SecretString),
+}
+
+/// Checked, so that no part can lead a request to another host or container.
+pub struct BlobName {
+    account: String,
+    container: String,
+    key: String,
+}
+
+pub struct BlobProperties {
+    pub size: u64,
+}
+
+impl BlobName {
+    pub fn of(backend: &Backend) -> Result<Self> {
+        let setting = |name| backend.text(name).with_context(|| format!("the azurerm backend needs a {name}"));
+        let (account, container, key) = (setting("storage_account_name")?, setting("container_name")?, setting("key")?);
+        let plain = |c: char| c.is_ascii_lowercase() || c.is_ascii_digit();
+        ensure!(
+            (3..=24).contains(&account.len()) && account.chars().all(plain),
+            "the backend's storage_account_name must be 3 to 24 lower-case letters and digits"
+        );
+        ensure!(
+            (3..=63).contains(&container.len()) && container.chars().all(|c| plain(c) || c == '-'),
+            "the backend's container_name must be 3 to 63 lower-case letters, digits and hyphens"
+        );
+        // Terraform does not escape a key, so with URL syntax in it the state would be some other blob.
+        ensure!(
+            key.chars().count() <= 1024
+                && !key.contains(|c: char| c.is_control() || "#?%\\".contains(c))
+                && !key.split('/').any(|part| matches!(part, "." | "..")),
+            "the backend's key must be at most 1,024 printable characters, none of #?%\\, with no part that is . or .."
+        );
+        Ok(Self { account: account.into(), container: container.into(), key: key.into() })
+    }
+
+    pub fn account(&self) -> &str {
+        &self.account
+    }
+
+    /// `None` if the blob or its container does not exist.
+    pub async fn properties(&self, client: &Client, cloud: &Cloud, access: &Access) -> Result<Option<BlobProperties>> {
+        let service = format!("https://{}.blob.{}", self.account, cloud.suffixes.storage).parse()?;
+        let mut url = http::url_below(&service, [self.container.as_str()].into_iter().chain(self.key.split('/')))?;
+        let date = jiff::fmt::rfc2822::DateTimePrinter::new().timestamp_to_rfc9110_string(&jiff::Timestamp::now())?;
+        let request = match access {
+            Access::Token(token) => client.head(url).bearer_auth(token.expose_secret()),
+            Access::Sas(token) => {
+                url.set_query(Some(token.expose_secret()));
+                client.head(url)
+            }
+            Access::AccountKey(key) => {
+                // Shared Key signs eleven standard headers, none of which this request has.
+                let (unset, account, path) = ("\n".repeat(11), &self.account, url.path());
+                let text = format!("HEAD\n{unset}x-ms-date:{date}\nx-ms-version:{API_VERSION}\n/{account}{path}");
+                client.head(url).header(AUTHORIZATION, format!("SharedKey {account}:{}", sign(key, &text)?))
+            }
+        };
+        let response = http::send(request.header("x-ms-date", date).header("x-ms-version", API_VERSION)).await?;
+
+        let header = |name: &str| response.headers().get(name)?.to_str().ok();
+        match (response.status(), header("x-ms-error-code")) {
+            (StatusCode::OK, _) => {
+                let size = header(CONTENT_LENGTH.as_str()).and_then(|size| size.parse().ok());
+                Ok(Some(BlobProperties { size: size.context("Azure did not give the blob's size")? }))
+            }
+            (StatusCode::NOT_FOUND, Some("BlobNotFound" | "ContainerNotFound")) => Ok(None),
+            (status, code) => bail!(
+                "Azure answered {status} ({}); check that the credentials may read this container",
+                code.unwrap_or("no error code")
+            ),
+        }
+    }
+}
+
+impl fmt::Display for BlobName {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}/{}/{}", self.account, self.container, self.key)
+    }
+}
+
+pub fn sign(account_key: &SecretString, text: &str) -> Result<String> {
+    // The cause is left out, since it quotes a byte of the key.
+    let key = BASE64_STANDARD.decode(account_key.expose_secret()).ok().context("the access key is not base64")?;
+    let mac = Hmac::<Sha256>::new_from_slice(&key)?.chain_update(text);
+    Ok(BASE64_STANDARD.encode(mac.finalize().into_bytes()))
+}

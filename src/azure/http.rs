@@ -1,0 +1,58 @@
+//! An HTTP client that goes where Terraform's would, and whose errors hold no credential.
+
+use std::time::Duration;
+
+use anyhow::{Context, Result, bail};
+use reqwest::{Certificate, Client, NoProxy, Proxy, RequestBuilder, Response, redirect};
+use serde::de::DeserializeOwned;
+use serde_json::Value;
+use url::Url;
+
+use super::Settings;
+
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
+const REQUEST_TIMEOUT: Duration = Duration::from_secs(30);
+
+pub fn client(settings: Settings) -> Result<Client> {
+    let either_case = |name: &str| settings.variable(name).or_else(|| settings.variable(&name.to_lowercase()));
+    let mut builder = Client::builder()
+        .no_proxy()
+        .https_only(true)
+        .redirect(redirect::Policy::none())
+        .connect_timeout(CONNECT_TIMEOUT)
+        .timeout(REQUEST_TIMEOUT);
+    if let Some(address) = either_case("HTTPS_PROXY") {
+        // The cause is left out, since it can quote the proxy's password.
+        let proxy = Proxy::https(address).ok().context("HTTPS_PROXY is not a URL")?;
+        builder = builder.proxy(proxy.no_proxy(either_case("NO_PROXY").and_then(NoProxy::from_string)));
+    }
+    if let Some(path) = settings.variable("SSL_CERT_FILE") {
+        let pem = std::fs::read(path).with_context(|| format!("cannot read SSL_CERT_FILE, {path}"))?;
+        builder = builder.tls_certs_merge(Certificate::from_pem_bundle(&pem).context("SSL_CERT_FILE is not PEM")?);
+    }
+    Ok(builder.build()?)
+}
+
+/// `base` with more segments, each of which stays one segment whatever it holds.
+pub fn url_below<'a>(base: &Url, segments: impl IntoIterator<Item = &'a str>) -> Result<Url> {
+    let mut url = base.clone();
+    url.path_segments_mut().ok().context("an Azure endpoint is not an https URL")?.pop_if_empty().extend(segments);
+    Ok(url)
+}
+
+pub async fn send(request: RequestBuilder) -> Result<Response> {
+    // A URL can hold a SAS token.
+    Ok(request.send().await.map_err(reqwest::Error::without_url)?)
+}
+
+/// A refusal is reported by its code alone: its description can quote the request.
+pub async fn json<T: DeserializeOwned>(request: RequestBuilder) -> Result<T> {
+    let response = send(request).await?;
+    let status = response.status();
+    let body: Value = response.json().await.unwrap_or_default();
+    if !status.is_success() {
+        let code = body["error"].as_str().or(body["error"]["code"].as_str());
+        bail!("Azure answered {status} ({})", code.unwrap_or("no error code"));
+    }
+    serde_json::from_value(body).ok().context("Azure's answer is not of the expected form")
+}
