@@ -1,1 +1,23 @@
+//! Reads Terraform's source files as Terraform does. The one home of `hcl-edit`.
 
+mod backend;
+mod json;
+mod lower;
+mod module;
+mod native;
+mod source;
+pub mod syntax;
+
+pub use backend::declared_backend;
+pub use module::{Module, variable_files};
+pub use source::{Place, Tree, Unreadable};
+
+const STACK_BYTES: usize = 256 << 20;
+
+/// Runs `work` on a stack that holds the deepest nesting the limits allow, whatever thread the caller is on.
+pub fn with_deep_stack<T: Send>(work: impl FnOnce() -> anyhow::Result<T> + Send) -> anyhow::Result<T> {
+    std::thread::scope(|scope| {
+        let thread = std::thread::Builder::new().stack_size(STACK_BYTES).spawn_scoped(scope, work)?;
+        thread.join().map_err(|_| anyhow::anyhow!("reading the Terraform files failed on a bug in plangate"))?
+    })
+}

@@ -1,0 +1,71 @@
+//! The backend that a stack declares for itself.
+
+use std::path::{Path, PathBuf};
+
+use anyhow::{Error, Result, anyhow};
+use serde_json::{Map, Value};
+
+use super::module::{Module, merge};
+use super::source::{Content, Place, Tree, Unreadable};
+use super::syntax::{Body, Expr};
+use crate::domain::backend::Backend;
+use crate::domain::stack::Flavor;
+
+/// The `backend` block of the stack in `dir`, with `config_files` laid over it as `-backend-config` would.
+/// A relative file is found from `dir`.
+pub fn declared_backend(dir: &Path, flavor: Flavor, config_files: &[PathBuf]) -> Result<Option<Backend>> {
+    super::with_deep_stack(|| {
+        let tree = Tree::unconfined(dir)?;
+        let module = Module::load(&tree, ".", flavor)?;
+        if let Some(file) = module.unreadable.first() {
+            return Err(unreadable(file));
+        }
+        let Some(mut block) = module.backend else { return Ok(None) };
+        let ("backend", [kind]) = (block.kind.as_str(), block.labels.as_slice()) else {
+            return Err(error_at(&block.place, "state must be in a `backend \"TYPE\"` block"));
+        };
+        for file in config_files {
+            let values = tree.parse(&file.to_string_lossy(), Content::Values).map_err(|file| unreadable(&file))?;
+            merge(&mut block.body, values);
+        }
+        Ok(Some(Backend { kind: kind.clone(), settings: settings(&block.body)? }))
+    })
+}
+
+fn settings(body: &Body) -> Result<Map<String, Value>> {
+    let mut found = Map::new();
+    for attribute in &body.attributes {
+        let value = literal(&attribute.value).ok_or_else(|| {
+            let message =
+                format!("the backend setting `{}` must be a literal value, not an expression", attribute.name);
+            error_at(&attribute.place, &message)
+        })?;
+        found.insert(attribute.name.clone(), value);
+    }
+    for block in &body.blocks {
+        found.insert(block.kind.clone(), settings(&block.body)?.into());
+    }
+    Ok(found)
+}
+
+fn literal(expr: &Expr) -> Option<Value> {
+    let text = |expr| Some(literal(expr)?.as_str()?.to_owned());
+    match expr {
+        Expr::Null => Some(Value::Null),
+        Expr::Bool(value) => Some((*value).into()),
+        Expr::Number(number) => number.to_string().parse().ok(),
+        Expr::Text(text) => Some(text.as_str().into()),
+        Expr::Template(parts) => parts.iter().map(text).collect::<Option<String>>().map(Value::from),
+        Expr::List(items) => items.iter().map(literal).collect(),
+        Expr::Object(members) => members.iter().map(|(key, value)| Some((text(key)?, literal(value)?))).collect(),
+        _ => None,
+    }
+}
+
+fn unreadable(file: &Unreadable) -> Error {
+    error_at(&file.place, &format!("cannot read this file: {}", file.reason))
+}
+
+fn error_at(place: &Place, message: &str) -> Error {
+    anyhow!("{}, line {}: {message}", place.source.path, place.line_and_column().0)
+}

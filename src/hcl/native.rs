@@ -1,0 +1,87 @@
+//! Native syntax. `hcl-edit` refuses a few things that Terraform accepts, so it parses an adjusted copy of the text.
+
+use std::rc::Rc;
+
+use hcl_edit::parser::{self, Error};
+use hcl_edit::{Span, structure};
+
+use super::lower::{self, REPEATED_KEY};
+use super::source::{Place, Source, Unreadable};
+use super::syntax::{Attribute, Block, Body};
+
+/// Each adjustment means parsing the file again.
+const MAX_PARSED_BYTES: usize = 16 << 20;
+
+pub fn parse(source: &Rc<Source>) -> Result<Body, Unreadable> {
+    let mut copy = Adjusted::new(source);
+    let mut parsed_bytes = 0;
+    loop {
+        let error = match parser::parse_body(&copy.text) {
+            Ok(body) => return Ok(copy.body(&body)),
+            Err(error) => error,
+        };
+        let offset = copy.original_offset(error.location().offset());
+        parsed_bytes += copy.text.len();
+        if parsed_bytes > MAX_PARSED_BYTES || !copy.work_around(&error) {
+            return Err(Unreadable::at(source, offset, error.message().replace("`\n`", "a new line")));
+        }
+    }
+}
+
+struct Adjusted<'a> {
+    source: &'a Rc<Source>,
+    text: String,
+    /// Where the carriage returns were, as offsets before any insertion.
+    returns: Vec<usize>,
+    /// Offset and length, in the order made.
+    insertions: Vec<(usize, usize)>,
+}
+
+impl<'a> Adjusted<'a> {
+    fn new(source: &'a Rc<Source>) -> Self {
+        let text = &source.text[source.start()..];
+        let returns = text.match_indices("\r\n").enumerate().map(|(earlier, (at, _))| at - earlier).collect();
+        Self { source, text: text.replace("\r\n", "\n") + "\n", returns, insertions: Vec::new() }
+    }
+
+    fn insert(&mut self, at: usize, text: &str) {
+        self.text.insert_str(at, text);
+        self.insertions.push((at, text.len()));
+    }
+
+    fn original_offset(&self, offset: usize) -> usize {
+        let undo = |offset: usize, &(at, length): &(usize, usize)| offset - offset.saturating_sub(at).min(length);
+        let offset = self.insertions.iter().rev().fold(offset, undo);
+        (self.source.start() + offset + self.returns.partition_point(|&at| at < offset)).min(self.source.text.len())
+    }
+
+    /// Changes the text if `error` is one that Terraform would not raise.
+    fn work_around(&mut self, error: &Error) -> bool {
+        let at = self.text.floor_char_boundary(error.location().offset());
+        if error.message().contains("redefined object key") {
+            self.insert(at, &format!("{REPEATED_KEY} ? {} : ", self.insertions.len()));
+            return true;
+        }
+        false
+    }
+
+    fn place(&self, item: &impl Span) -> Place {
+        let span = item.span().unwrap_or_default();
+        Place { source: self.source.clone(), span: self.original_offset(span.start)..self.original_offset(span.end) }
+    }
+
+    fn body(&self, body: &structure::Body) -> Body {
+        let attribute = |attribute: &structure::Attribute| Attribute {
+            name: attribute.key.as_str().into(),
+            value: Rc::new(lower::expression(&attribute.value)),
+            place: self.place(attribute),
+        };
+        let block = |block: &structure::Block| Block {
+            kind: block.ident.as_str().into(),
+            labels: block.labels.iter().map(|label| label.as_str().into()).collect(),
+            body: self.body(&block.body),
+            place: self.place(block),
+        };
+        Body { attributes: body.attributes().map(attribute).collect(), blocks: body.blocks().map(block).collect() }
+    }
+}

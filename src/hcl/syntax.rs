@@ -1,0 +1,91 @@
+//! One tree for native and JSON syntax.
+
+use std::rc::Rc;
+
+pub use hcl_edit::expr::{BinaryOperator, UnaryOperator};
+
+use super::Place;
+
+#[derive(Debug, Clone, Default)]
+pub struct Body {
+    pub attributes: Vec<Attribute>,
+    pub blocks: Vec<Block>,
+}
+
+impl Body {
+    pub fn attribute(&self, name: &str) -> Option<&Attribute> {
+        self.attributes.iter().find(|attribute| attribute.name == name)
+    }
+
+    pub fn value(&self, name: &str) -> Option<&Expr> {
+        Some(&self.attribute(name)?.value)
+    }
+}
+
+#[derive(Debug, Clone)]
+pub struct Attribute {
+    pub name: String,
+    pub value: Rc<Expr>,
+    /// From the first byte of the name to the last of the value.
+    pub place: Place,
+}
+
+#[derive(Debug, Clone)]
+pub struct Block {
+    pub kind: String,
+    pub labels: Vec<String>,
+    pub body: Body,
+    pub place: Place,
+}
+
+#[derive(Debug)]
+pub enum Expr {
+    Null,
+    Bool(bool),
+    Number(f64),
+    Text(String),
+    /// Always gives a string: a lone `"${x}"` is read as `x`.
+    Template(Vec<Expr>),
+    List(Vec<Expr>),
+    /// Of two equal keys the later wins.
+    Object(Vec<(Expr, Expr)>),
+    Variable(String),
+    Traversal(Box<Expr>, Vec<Step>),
+    Call(Call),
+    Conditional(Box<[Expr; 3]>),
+    Unary(UnaryOperator, Box<Expr>),
+    Binary(BinaryOperator, Box<[Expr; 2]>),
+    For(Box<For>),
+    /// A string in a JSON file that is not a valid template.
+    Unparsed,
+}
+
+#[derive(Debug)]
+pub enum Step {
+    Attribute(String),
+    Index(Expr),
+    /// `.*`, which reaches over attribute steps only.
+    AttributeSplat,
+    /// `[*]`, which reaches over all later steps.
+    FullSplat,
+}
+
+#[derive(Debug)]
+pub struct Call {
+    pub function: String,
+    pub arguments: Vec<Expr>,
+    /// The last argument is followed by `...`.
+    pub expands_last: bool,
+}
+
+#[derive(Debug)]
+pub struct For {
+    pub key_variable: Option<String>,
+    pub value_variable: String,
+    pub collection: Expr,
+    /// Present when the result is an object.
+    pub key: Option<Expr>,
+    pub value: Expr,
+    pub grouped: bool,
+    pub condition: Option<Expr>,
+}

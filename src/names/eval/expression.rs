@@ -1,0 +1,176 @@
+//! Evaluates each form of expression.
+
+use super::collection::{Entry, Kind};
+use super::value::{OPAQUE, Value};
+use super::{Context, Evaluator, MAX_DEPTH, functions, operators};
+use crate::hcl::syntax::{Call, Expr, For, Step};
+
+impl Evaluator<'_> {
+    pub(super) fn evaluate(&mut self, expr: &Expr, context: &Context) -> Value {
+        if self.depth >= MAX_DEPTH || !self.spend(1) {
+            return OPAQUE;
+        }
+        self.depth += 1;
+        let value = match expr {
+            Expr::Null => Value::Null,
+            Expr::Bool(value) => Value::Bool(*value),
+            Expr::Number(value) => Value::Number(*value),
+            Expr::Text(text) => text.as_str().into(),
+            Expr::Unparsed => OPAQUE,
+            Expr::Template(parts) => Value::concatenate(self.evaluate_all(parts, context)),
+            Expr::List(items) => Kind::List.of(self.evaluate_all(items, context).into_iter().map(Entry::item)),
+            Expr::Object(members) => Kind::Map.of(members
+                .iter()
+                .map(|(key, value)| Entry::pair(self.evaluate(key, context), self.evaluate(value, context)))),
+            Expr::Variable(name) => self.reference(name, &[], context),
+            Expr::Traversal(start, steps) => match &**start {
+                Expr::Variable(name) => self.reference(name, steps, context),
+                start => {
+                    let start = self.evaluate(start, context);
+                    self.traverse(start, steps, context)
+                }
+            },
+            Expr::Call(call) => self.call(call, context),
+            Expr::Conditional(parts) => {
+                let [condition, yes, no] = &**parts;
+                match self.evaluate(condition, context) {
+                    Value::Invalid => Value::Invalid,
+                    condition => match condition.truth() {
+                        Some(truth) => self.evaluate(if truth { yes } else { no }, context),
+                        None => Value::one_of([self.evaluate(yes, context), self.evaluate(no, context)]),
+                    },
+                }
+            }
+            Expr::Unary(operator, operand) => operators::unary(*operator, &self.evaluate(operand, context)),
+            Expr::Binary(operator, operands) => operators::binary(
+                *operator,
+                &self.evaluate(&operands[0], context),
+                &self.evaluate(&operands[1], context),
+            ),
+            Expr::For(it) => self.evaluate(&it.collection, context).map(|over| self.comprehension(it, over, context)),
+        };
+        self.depth -= 1;
+        // Values with many alternatives cost more to combine.
+        self.spend(value.alternatives().len().pow(2) - 1);
+        value
+    }
+
+    fn evaluate_all(&mut self, exprs: &[Expr], context: &Context) -> Vec<Value> {
+        exprs.iter().map(|expr| self.evaluate(expr, context)).collect()
+    }
+
+    pub(super) fn traverse(&mut self, mut value: Value, mut steps: &[Step], context: &Context) -> Value {
+        while let [step, rest @ ..] = steps {
+            let reach = match step {
+                Step::FullSplat => rest.len(),
+                Step::AttributeSplat => rest.iter().take_while(|step| matches!(step, Step::Attribute(_))).count(),
+                _ => 0,
+            };
+            value = match step {
+                Step::Attribute(name) => self.index(&value, &name.as_str().into()),
+                Step::Index(key) => {
+                    let key = self.evaluate(key, context);
+                    self.index(&value, &key)
+                }
+                Step::FullSplat | Step::AttributeSplat => value.map(|value| self.splat(value, &rest[..reach], context)),
+            };
+            steps = &rest[reach..];
+        }
+        value
+    }
+
+    fn index(&mut self, value: &Value, key: &Value) -> Value {
+        value.map(|value| {
+            key.map(|key| match (value, key.literal()) {
+                (Value::Collection(it), known) => {
+                    let searched =
+                        if it.exact && (known.is_some() || key.number().is_some()) { 1 } else { it.entries.len() };
+                    if self.spend(searched) { it.get(key) } else { OPAQUE }
+                }
+                (Value::Instance(instance), Some(name)) => self.attribute(instance, name),
+                (Value::Instance(_) | Value::Unknown(_), _) => Value::derived_from([value, key]),
+                _ => Value::Invalid,
+            })
+        })
+    }
+
+    fn splat(&mut self, value: &Value, steps: &[Step], context: &Context) -> Value {
+        let entries = match value {
+            Value::Invalid | Value::Unknown(_) => return value.clone(),
+            Value::Null => Vec::new(),
+            Value::Collection(it) if it.kind != Kind::Map => value.entries().unwrap_or_default().into_owned(),
+            single => vec![Entry::item(single.clone())],
+        };
+        if self.depth >= MAX_DEPTH || !self.spend(entries.len()) {
+            return OPAQUE;
+        }
+        self.depth += 1;
+        let reached = entries.into_iter().map(|it| Entry { value: self.traverse(it.value, steps, context), ..it });
+        let list = Kind::List.of(reached);
+        self.depth -= 1;
+        list
+    }
+
+    fn comprehension(&mut self, it: &For, over: &Value, context: &Context) -> Value {
+        let Some(entries) = over.entries() else { return Value::Invalid };
+        let mut made = Vec::new();
+        for entry in entries.iter() {
+            if !self.spend(1) {
+                return OPAQUE;
+            }
+            let mut inner = context.clone();
+            inner.bindings.extend(it.key_variable.clone().map(|name| (name, entry.key.clone())));
+            inner.bindings.push((it.value_variable.clone(), entry.value.clone()));
+            let keep = it.condition.as_ref().map_or(Some(true), |condition| self.evaluate(condition, &inner).truth());
+            if keep != Some(false) {
+                let key = it.key.as_ref().map_or(Value::Null, |key| self.evaluate(key, &inner));
+                made.push(Entry {
+                    key,
+                    value: self.evaluate(&it.value, &inner),
+                    certain: entry.certain && keep.is_some(),
+                });
+            }
+        }
+        if it.grouped {
+            if !self.spend(made.len().pow(2)) {
+                return OPAQUE;
+            }
+            made = grouped(&made);
+        }
+        if it.key.is_some() { Kind::Map.of(made) } else { Kind::List.of(made) }
+    }
+
+    fn call(&mut self, call: &Call, context: &Context) -> Value {
+        let function = call.function.strip_prefix("core::").unwrap_or(&call.function);
+        let mut arguments = self.evaluate_all(&call.arguments, context);
+        let Some(last) = arguments.pop_if(|_| call.expands_last) else { return self.apply(function, &arguments) };
+        last.map(|last| match last.entries() {
+            Some(rest) if rest.iter().all(|entry| entry.certain) => {
+                let rest = rest.iter().map(|entry| entry.value.clone());
+                self.apply(function, &arguments.iter().cloned().chain(rest).collect::<Vec<_>>())
+            }
+            Some(rest) => functions::apply_to_doubtful(function, &arguments, &rest),
+            None => Value::Invalid,
+        })
+    }
+
+    fn apply(&mut self, function: &str, arguments: &[Value]) -> Value {
+        if let ("lookup", [map, key, default @ ..]) = (function, arguments) {
+            let found = self.index(map, key);
+            return functions::first_valid([&found].into_iter().chain(default));
+        }
+        let prefix_length = self.request.prefix.map(|prefix| prefix.chars().count());
+        if !self.spend(arguments.iter().map(Value::width).sum()) {
+            return OPAQUE;
+        }
+        let value = functions::apply(function, arguments, prefix_length);
+        self.spend(value.width());
+        value
+    }
+}
+
+/// `key => value...`: each key gets the list of its values.
+fn grouped(entries: &[Entry]) -> Vec<Entry> {
+    let members = |key: &Value| Kind::List.of(entries.iter().filter_map(|it| it.clone().kept_if(it.key.equals(key))));
+    entries.iter().map(|entry| Entry { value: members(&entry.key), ..entry.clone() }).collect()
+}

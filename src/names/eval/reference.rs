@@ -1,0 +1,110 @@
+//! What a name refers to: a variable, a local, a resource's attribute or a module's output.
+
+use std::rc::Rc;
+
+use super::instance::{Instance, Scope};
+use super::text::Piece;
+use super::value::{OPAQUE, UNRELATED, Value};
+use super::{Context, Evaluator};
+use crate::hcl::syntax::{Expr, Step};
+
+impl Evaluator<'_> {
+    pub(super) fn reference(&mut self, first: &str, steps: &[Step], context: &Context) -> Value {
+        let name = |position: usize| match steps.get(position)? {
+            Step::Attribute(name) | Step::Index(Expr::Text(name)) => Some(name.as_str()),
+            _ => None,
+        };
+        let scope = &context.scope;
+        let bound = context.bindings.iter().rfind(|(name, _)| name == first);
+        let (value, used) = match (bound, first, name(0), name(1)) {
+            (Some((_, value)), ..) => (value.clone(), 0),
+            (_, "var", Some(name), _) => {
+                (self.remembered(scope.id, format!("var.{name}"), |this| this.variable(scope, name)), 1)
+            }
+            (_, "local", Some(name), _) => {
+                let expr = scope.module.locals.get(name).map(|local| &*local.value);
+                (self.remembered(scope.id, format!("local.{name}"), |this| this.at_top_of(scope, expr)), 1)
+            }
+            (_, "path" | "terraform" | "tofu", Some(_), _) => (UNRELATED, 1),
+            (_, "data" | "ephemeral", Some(kind), Some(name)) => {
+                (self.block(scope, &format!("{first}.{kind}.{name}")), 2)
+            }
+            (_, "resource", Some(kind), Some(name)) => (self.block(scope, &format!("{kind}.{name}")), 2),
+            (_, _, Some(name), _) => (self.block(scope, &format!("{first}.{name}")), 1),
+            _ => return OPAQUE,
+        };
+        self.traverse(value, &steps[used..], context)
+    }
+
+    /// What is missing may be declared in a file that could not be read, so it is opaque.
+    fn at_top_of(&mut self, scope: &Rc<Scope>, expr: Option<&Expr>) -> Value {
+        expr.map_or(OPAQUE, |expr| self.evaluate(expr, &Context { scope: scope.clone(), bindings: Vec::new() }))
+    }
+
+    fn block(&mut self, scope: &Rc<Scope>, address: &str) -> Value {
+        scope.module.block(address).map_or(OPAQUE, |block| self.expand(scope, block).value.clone())
+    }
+
+    fn variable(&mut self, scope: &Rc<Scope>, name: &str) -> Value {
+        if scope.call.is_none() && name == self.request.settings.variable {
+            return Piece::Prefix.into();
+        }
+        let Some(declared) = scope.module.block(&format!("var.{name}")) else { return OPAQUE };
+        let setting = |name| declared.body.value(name);
+        let default = setting("default").map(|default| self.at_top_of(scope, Some(default)));
+        let value = match (&scope.call, self.given.get(name).cloned()) {
+            (Some(call), _) => match call.block.body.value(name) {
+                Some(argument) => self.evaluate(argument, &call.context),
+                None => default.clone().unwrap_or(OPAQUE),
+            },
+            // Messages quote values, so a secret one is never read.
+            (None, _) if matches!(setting("sensitive"), Some(Expr::Bool(true))) => UNRELATED,
+            (None, Some(given)) => self.at_top_of(scope, Some(&given.value)),
+            // The environment may replace a default, though not with anything made from the prefix.
+            (None, None) => Value::one_of(default.clone().into_iter().chain([UNRELATED])),
+        };
+        let value = value.map(|value| match (value, setting("nullable"), &default) {
+            (Value::Null, Some(Expr::Bool(false)), Some(default)) => default.clone(),
+            _ => value.clone(),
+        });
+        match setting("type") {
+            Some(constraint) => {
+                self.conform(&value, constraint, &Context { scope: scope.clone(), bindings: Vec::new() })
+            }
+            None => value,
+        }
+    }
+
+    pub(super) fn attribute(&mut self, instance: &Rc<Instance>, name: &str) -> Value {
+        self.remembered(instance.id, name.into(), |this| match instance.block.kind.as_str() {
+            "module" => this.output(instance, name),
+            _ => this.resource_attribute(instance, name),
+        })
+    }
+
+    fn output(&mut self, call: &Rc<Instance>, name: &str) -> Value {
+        let Ok(scope) = self.enter(call) else { return OPAQUE };
+        let output = scope.module.block(&format!("output.{name}"));
+        self.at_top_of(&scope, output.and_then(|output| output.body.value("value")))
+    }
+
+    fn resource_attribute(&mut self, instance: &Instance, name: &str) -> Value {
+        let mut argument = |name| Some(self.evaluate(instance.block.body.value(name)?, &instance.context));
+        if let Some(written) = argument(name) {
+            // The provider may fill in an argument that is null.
+            return written.map(|value| if matches!(value, Value::Null) { OPAQUE } else { value.clone() });
+        }
+        match (instance.block.labels[0].as_str(), name) {
+            ("terraform_data", "output") => argument("input").unwrap_or(Value::Null),
+            ("random_pet", "id") | ("random_id", "hex" | "dec" | "b64_url" | "b64_std") => {
+                let start = argument("prefix").unwrap_or(Value::Null);
+                let start = start.map(|start| if matches!(start, Value::Null) { "".into() } else { start.clone() });
+                Value::concatenate([start, UNRELATED])
+            }
+            ("random_string" | "random_integer" | "random_uuid" | "random_password" | "random_id", "result" | "id") => {
+                UNRELATED
+            }
+            _ => OPAQUE,
+        }
+    }
+}

@@ -1,0 +1,130 @@
+//! A string of which only parts are known.
+
+/// No Azure name is this long, so past it only the beginning is kept.
+const MAX_BYTES: usize = 2048;
+const MAX_PIECES: usize = 64;
+
+/// What an unknown value may have been made from.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Origin {
+    /// Not from the prefix: another root variable, a random value, a file.
+    Unrelated,
+    /// From anything, the prefix included.
+    Opaque,
+}
+
+#[derive(Debug, Clone, PartialEq)]
+pub enum Piece {
+    Literal(String),
+    /// The whole prefix, in either case. It is taken to be letters and digits, and never empty.
+    Prefix,
+    Unknown(Origin),
+}
+
+/// Where the prefix is in a name, from best to worst.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Verdict {
+    Prefixed,
+    Unproven,
+    NotFirst,
+    Unprefixed,
+}
+
+/// No literal is empty or next to another.
+#[derive(Debug, Clone, Default, PartialEq)]
+pub struct Text(Vec<Piece>);
+
+impl FromIterator<Piece> for Text {
+    fn from_iter<I: IntoIterator<Item = Piece>>(pieces: I) -> Self {
+        let (mut merged, mut bytes) = (Vec::new(), 0);
+        for piece in pieces {
+            if let Piece::Literal(text) = &piece {
+                bytes += text.len();
+            }
+            match (merged.last_mut(), piece) {
+                (_, Piece::Literal(text)) if text.is_empty() => {}
+                (Some(Piece::Literal(last)), Piece::Literal(text)) => last.push_str(&text),
+                (_, piece) => merged.push(piece),
+            }
+        }
+        let text = Self(merged);
+        if bytes > MAX_BYTES || text.0.len() > MAX_PIECES { text.outline() } else { text }
+    }
+}
+
+impl Text {
+    pub fn pieces(&self) -> &[Piece] {
+        &self.0
+    }
+
+    pub fn literal(&self) -> Option<&str> {
+        match self.0.as_slice() {
+            [] => Some(""),
+            [Piece::Literal(text)] => Some(text),
+            _ => None,
+        }
+    }
+
+    pub fn has_unknown(&self) -> bool {
+        self.0.iter().any(|piece| matches!(piece, Piece::Unknown(_)))
+    }
+
+    pub fn origin(&self) -> Origin {
+        if self.verdict() == Verdict::Unprefixed { Origin::Unrelated } else { Origin::Opaque }
+    }
+
+    pub fn verdict(&self) -> Verdict {
+        let opaque = Piece::Unknown(Origin::Opaque);
+        match self.0.first() {
+            Some(Piece::Prefix) => Verdict::Prefixed,
+            Some(first) if *first == opaque => Verdict::Unproven,
+            _ if self.0.contains(&Piece::Prefix) => Verdict::NotFirst,
+            _ if self.0.contains(&opaque) => Verdict::Unproven,
+            _ => Verdict::Unprefixed,
+        }
+    }
+
+    /// The least that keeps the verdict.
+    pub fn outline(&self) -> Self {
+        let (unrelated, opaque) = (Piece::Unknown(Origin::Unrelated), Piece::Unknown(Origin::Opaque));
+        Self(match self.verdict() {
+            Verdict::Prefixed => vec![Piece::Prefix, opaque],
+            Verdict::Unproven => vec![opaque],
+            Verdict::NotFirst => vec![unrelated, Piece::Prefix, opaque],
+            Verdict::Unprefixed => vec![unrelated],
+        })
+    }
+
+    pub fn map_literals(&self, change: impl Fn(&str) -> String) -> Self {
+        let changed = self.0.iter().map(|piece| match piece {
+            Piece::Literal(text) => Piece::Literal(change(text)),
+            other => other.clone(),
+        });
+        changed.collect()
+    }
+
+    /// `None` when it depends on what is unknown.
+    pub fn equals(&self, other: &Self) -> Option<bool> {
+        if self == other && !self.has_unknown() {
+            return Some(true);
+        }
+        let has_content = |text: &Self| text.0.iter().any(|piece| !matches!(piece, Piece::Unknown(_)));
+        let differs = |known: &Self, partial: &Self| match (known.literal(), partial.literal()) {
+            (Some(_), Some(_)) => true,
+            (Some(""), None) => has_content(partial),
+            (Some(known), None) => partial.0.iter().any(|it| matches!(it, Piece::Literal(it) if !known.contains(it))),
+            (None, _) => false,
+        };
+        (differs(self, other) || differs(other, self)).then_some(false)
+    }
+
+    /// For a message: `prefix` stands for the prefix, and an ellipsis for what is unknown.
+    pub fn show(&self, prefix: &str) -> String {
+        let shown = self.0.iter().map(|piece| match piece {
+            Piece::Literal(text) => text,
+            Piece::Prefix => prefix,
+            Piece::Unknown(_) => "…",
+        });
+        shown.collect()
+    }
+}
