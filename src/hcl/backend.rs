@@ -69,3 +69,48 @@ fn unreadable(file: &Unreadable) -> Error {
 fn error_at(place: &Place, message: &str) -> Error {
     anyhow!("{}, line {}: {message}", place.source.path, place.line_and_column().0)
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn backend(files: &[(&str, &str)], config_files: &[&str]) -> String {
+        let dir = tempfile::tempdir().unwrap();
+        for (name, text) in files {
+            std::fs::write(dir.path().join(name), text).unwrap();
+        }
+        let config_files: Vec<_> = config_files.iter().map(|name| dir.path().join(name)).collect();
+        match declared_backend(dir.path(), Flavor::Terraform, &config_files) {
+            Ok(backend) => serde_json::to_string(&backend).unwrap(),
+            Err(error) => error.to_string(),
+        }
+    }
+
+    const MAIN: (&str, &str) =
+        ("main.tf", "terraform {\n backend \"azurerm\" {\n key = \"a\"\n snapshot = true\n }\n}");
+
+    #[test]
+    fn config_files_are_laid_over_the_block() {
+        let files = [MAIN, ("production", "\u{feff}key = \"b\"\r\nretries = 3\r\n")];
+        let expected = r#"{"kind":"azurerm","settings":{"snapshot":true,"key":"b","retries":3}}"#;
+        assert_eq!(backend(&files, &["production"]), expected);
+        assert!(backend(&files, &["staging"]).contains("staging, line 1: cannot read this file"));
+    }
+
+    #[test]
+    fn an_override_replaces_the_whole_block() {
+        let files = [MAIN, ("a_override.tf.json", r#"{"terraform": {"backend": {"local": {"path": "p"}}}}"#)];
+        assert_eq!(backend(&files, &[]), r#"{"kind":"local","settings":{"path":"p"}}"#);
+    }
+
+    #[test]
+    fn a_stack_may_declare_none() {
+        assert_eq!(backend(&[("main.tf", "terraform {}")], &[]), "null");
+    }
+
+    #[test]
+    fn an_expression_is_refused() {
+        let error = backend(&[("main.tf", &MAIN.1.replace("\"a\"", "var.key"))], &[]);
+        assert_eq!(error, "main.tf, line 3: the backend setting `key` must be a literal value, not an expression");
+    }
+}

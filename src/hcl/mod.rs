@@ -5,6 +5,7 @@ mod json;
 mod lower;
 mod module;
 mod native;
+mod newlines;
 mod source;
 pub mod syntax;
 

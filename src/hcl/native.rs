@@ -2,15 +2,16 @@
 
 use std::rc::Rc;
 
-use hcl_edit::parser::{self, Error};
+use hcl_edit::parser;
 use hcl_edit::{Span, structure};
 
 use super::lower::{self, REPEATED_KEY};
+use super::newlines;
 use super::source::{Place, Source, Unreadable};
 use super::syntax::{Attribute, Block, Body};
 
-/// Each adjustment means parsing the file again.
-const MAX_PARSED_BYTES: usize = 16 << 20;
+/// Each repeated key means parsing the file again.
+const MAX_PARSED_BYTES: usize = 8 << 20;
 
 pub fn parse(source: &Rc<Source>) -> Result<Body, Unreadable> {
     let mut copy = Adjusted::new(source);
@@ -22,9 +23,13 @@ pub fn parse(source: &Rc<Source>) -> Result<Body, Unreadable> {
         };
         let offset = copy.original_offset(error.location().offset());
         parsed_bytes += copy.text.len();
-        if parsed_bytes > MAX_PARSED_BYTES || !copy.work_around(&error) {
+        if !error.message().contains("redefined object key") {
             return Err(Unreadable::at(source, offset, error.message().replace("`\n`", "a new line")));
         }
+        if parsed_bytes > MAX_PARSED_BYTES {
+            return Err(Unreadable::at(source, offset, "it repeats too many object keys; remove the repeats"));
+        }
+        copy.disguise_key(error.location().offset());
     }
 }
 
@@ -41,28 +46,21 @@ impl<'a> Adjusted<'a> {
     fn new(source: &'a Rc<Source>) -> Self {
         let text = &source.text[source.start()..];
         let returns = text.match_indices("\r\n").enumerate().map(|(earlier, (at, _))| at - earlier).collect();
-        Self { source, text: text.replace("\r\n", "\n") + "\n", returns, insertions: Vec::new() }
+        let text = newlines::blank_ignored(&(text.replace("\r\n", "\n") + "\n"));
+        Self { source, text, returns, insertions: Vec::new() }
     }
 
-    fn insert(&mut self, at: usize, text: &str) {
-        self.text.insert_str(at, text);
-        self.insertions.push((at, text.len()));
+    /// Makes the object key at this offset differ from every other.
+    fn disguise_key(&mut self, at: usize) {
+        let disguise = format!("{REPEATED_KEY} ? {} : ", self.insertions.len());
+        self.text.insert_str(at, &disguise);
+        self.insertions.push((at, disguise.len()));
     }
 
     fn original_offset(&self, offset: usize) -> usize {
         let undo = |offset: usize, &(at, length): &(usize, usize)| offset - offset.saturating_sub(at).min(length);
         let offset = self.insertions.iter().rev().fold(offset, undo);
         (self.source.start() + offset + self.returns.partition_point(|&at| at < offset)).min(self.source.text.len())
-    }
-
-    /// Changes the text if `error` is one that Terraform would not raise.
-    fn work_around(&mut self, error: &Error) -> bool {
-        let at = self.text.floor_char_boundary(error.location().offset());
-        if error.message().contains("redefined object key") {
-            self.insert(at, &format!("{REPEATED_KEY} ? {} : ", self.insertions.len()));
-            return true;
-        }
-        false
     }
 
     fn place(&self, item: &impl Span) -> Place {

@@ -4,6 +4,8 @@ mod eval;
 mod identifiers;
 mod render;
 mod rules;
+#[cfg(test)]
+mod tests;
 mod walk;
 
 use std::path::Path;

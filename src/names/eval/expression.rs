@@ -5,6 +5,8 @@ use super::value::{OPAQUE, Value};
 use super::{Context, Evaluator, MAX_DEPTH, functions, operators};
 use crate::hcl::syntax::{Call, Expr, For, Step};
 
+const BYTES_PER_STEP: usize = 1024;
+
 impl Evaluator<'_> {
     pub(super) fn evaluate(&mut self, expr: &Expr, context: &Context) -> Value {
         if self.depth >= MAX_DEPTH || !self.spend(1) {
@@ -15,7 +17,10 @@ impl Evaluator<'_> {
             Expr::Null => Value::Null,
             Expr::Bool(value) => Value::Bool(*value),
             Expr::Number(value) => Value::Number(*value),
-            Expr::Text(text) => text.as_str().into(),
+            Expr::Text(text) => {
+                self.spend(text.len() / BYTES_PER_STEP);
+                text.as_str().into()
+            }
             Expr::Unparsed => OPAQUE,
             Expr::Template(parts) => Value::concatenate(self.evaluate_all(parts, context)),
             Expr::List(items) => Kind::List.of(self.evaluate_all(items, context).into_iter().map(Entry::item)),
@@ -160,7 +165,7 @@ impl Evaluator<'_> {
             return functions::first_valid([&found].into_iter().chain(default));
         }
         let prefix_length = self.request.prefix.map(|prefix| prefix.chars().count());
-        if !self.spend(arguments.iter().map(Value::width).sum()) {
+        if !self.spend(functions::cost(function, arguments)) {
             return OPAQUE;
         }
         let value = functions::apply(function, arguments, prefix_length);

@@ -60,6 +60,7 @@ impl Evaluator<'_> {
             (None, Some(count)) => Some((Kind::List, self.evaluate(count, &context))),
             (None, None) => None,
         };
+        let repetition = repetition.map(|(kind, over)| (kind, if self.spend(over.width()) { over } else { OPAQUE }));
         let mut instances = Vec::new();
         let mut instantiate = |binding: Option<(String, Value)>, hypothetical| {
             let context = Context { scope: scope.clone(), bindings: binding.into_iter().collect() };

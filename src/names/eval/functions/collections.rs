@@ -44,6 +44,8 @@ pub fn apply(function: &str, arguments: &[Value]) -> Option<Value> {
                 answers.contains(&Some(true)) || answers.into_iter().collect::<Option<Vec<_>>>().map(|_| false)?,
             )
         }
+        ("anytrue", [list]) => Value::Bool(truths(list)?.contains(&true)),
+        ("alltrue", [list]) => Value::Bool(!truths(list)?.contains(&false)),
         ("zipmap", [keys, values]) => Kind::Map.of(match exact(keys).zip(exact(values)) {
             Some((keys, values)) => {
                 keys.iter().zip(values).map(|(k, v)| Entry::pair(k.value.clone(), v.value.clone())).collect()
@@ -81,6 +83,10 @@ fn exact(value: &Value) -> Option<&[Entry]> {
 
 fn any_item(list: &Value) -> Option<Value> {
     Some(Value::one_of(list.entries()?.iter().map(|item| item.value.clone())))
+}
+
+fn truths(list: &Value) -> Option<Vec<bool>> {
+    exact(list)?.iter().map(|item| item.value.truth()).collect()
 }
 
 fn numbers(values: &[Value]) -> Option<Vec<f64>> {

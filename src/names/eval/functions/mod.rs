@@ -10,6 +10,15 @@ use super::value::{OPAQUE, UNRELATED, Value};
 /// Of the alternatives of all arguments together.
 const MAX_COMBINATIONS: usize = 256;
 
+/// Compiling a regular expression, in steps.
+const REPLACE_COST: usize = 20;
+
+/// Roughly how many steps a call is worth.
+pub fn cost(function: &str, arguments: &[Value]) -> usize {
+    let each = if function == "replace" { REPLACE_COST } else { 1 };
+    arguments.iter().map(Value::width).sum::<usize>() + each * combinations(arguments).min(MAX_COMBINATIONS)
+}
+
 pub fn apply(function: &str, arguments: &[Value], prefix_length: Option<usize>) -> Value {
     match (function, arguments) {
         ("try", _) => first_valid(arguments),
@@ -72,8 +81,12 @@ fn first_where<'a>(values: impl IntoIterator<Item = &'a Value>, passes: impl Fn(
     Value::one_of(candidates)
 }
 
+fn combinations(arguments: &[Value]) -> usize {
+    arguments.iter().fold(1, |count, it| count.saturating_mul(it.alternatives().len()))
+}
+
 fn for_each_combination(arguments: &[Value], function: impl Fn(&[Value]) -> Value) -> Value {
-    let count = arguments.iter().fold(1usize, |count, it| count.saturating_mul(it.alternatives().len()));
+    let count = combinations(arguments);
     if count > MAX_COMBINATIONS {
         return OPAQUE;
     }
