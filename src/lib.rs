@@ -2,13 +2,23 @@
 //!
 //! The product is the binary; its commands, settings and routes are the public surface.
 
+mod artifacts;
 mod azure;
 mod cli;
 mod config;
+mod daemon;
 mod domain;
+mod git;
+mod github;
 mod hcl;
 mod mask;
 mod names;
+mod process;
+mod service;
+mod store;
 mod terraform;
+mod watch;
+mod web;
+mod worker;
 
 pub use cli::main;

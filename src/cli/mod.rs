@@ -1,8 +1,73 @@
 //! The command line, one file a subcommand.
 
 mod check;
+mod serve;
+mod supervise;
+mod token;
+mod up;
+
+use std::io::IsTerminal;
+use std::process::ExitCode;
+
+use anyhow::Result;
+use clap::{Parser, Subcommand};
+use tracing_subscriber::EnvFilter;
+
+const COULD_NOT_RUN: u8 = 2;
+
+/// GitOps delivery for Terraform: check, plan, approve in a browser, apply exactly that plan
+#[derive(Parser)]
+#[command(name = "plangate", version)]
+struct Cli {
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Run the daemon
+    Serve(serve::Args),
+    /// Run the daemon on a local repository, with no settings and your own credentials
+    Up(up::Args),
+    /// Check that Azure names begin with the prefix
+    Check(check::Args),
+    /// Make API tokens and login links
+    #[command(subcommand)]
+    Token(token::Command),
+    #[command(hide = true)]
+    Supervise(supervise::Args),
+}
 
 /// Runs the `plangate` command with this process's arguments.
-pub fn main() -> std::process::ExitCode {
-    std::process::ExitCode::SUCCESS
+pub fn main() -> ExitCode {
+    let outcome = match Cli::parse().command {
+        Command::Serve(args) => daemon("info", serve::run(args)),
+        Command::Up(args) => daemon("warn", up::run(args)),
+        Command::Check(args) => check::run(args),
+        Command::Token(command) => briefly(token::run(command)),
+        Command::Supervise(args) => briefly(supervise::run(args)),
+    };
+    outcome.unwrap_or_else(|error| {
+        eprintln!("error: {error:#}");
+        COULD_NOT_RUN.into()
+    })
+}
+
+/// Logs at `level`, unless `PLANGATE_LOG` says otherwise.
+fn daemon(level: &str, work: impl Future<Output = Result<()>>) -> Result<ExitCode> {
+    let filter = EnvFilter::try_from_env("PLANGATE_LOG").unwrap_or_else(|_| format!("error,plangate={level}").into());
+    tracing_subscriber::fmt()
+        .with_env_filter(filter)
+        .with_writer(std::io::stderr)
+        .with_ansi(std::io::stderr().is_terminal())
+        .init();
+    let runtime = tokio::runtime::Runtime::new()?;
+    let outcome = runtime.block_on(work);
+    // A fetch cannot be interrupted, and need not be waited for.
+    runtime.shutdown_background();
+    outcome.map(|()| ExitCode::SUCCESS)
+}
+
+fn briefly(work: impl Future<Output = Result<()>>) -> Result<ExitCode> {
+    tokio::runtime::Builder::new_current_thread().enable_all().build()?.block_on(work).map(|()| ExitCode::SUCCESS)
 }

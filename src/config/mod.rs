@@ -1,3 +1,11 @@
 //! Settings: the server's and a repository's.
 
 pub mod layout;
+mod load;
+mod secret;
+mod server;
+mod state;
+
+pub use secret::{Secret, Variables};
+pub use server::{Environment, GitHubSettings, Repo, Settings, TerraformSettings};
+pub use state::StateSetting;

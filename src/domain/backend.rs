@@ -32,6 +32,11 @@ impl Backend {
         Self { kind: "local".into(), settings: Map::from_iter([("path".into(), path.into())]) }
     }
 
+    pub fn with(mut self, settings: &Map<String, Value>) -> Self {
+        self.settings.extend(settings.clone());
+        self
+    }
+
     pub fn is_local(&self) -> bool {
         self.kind == "local"
     }
@@ -44,9 +49,28 @@ impl Backend {
         self.settings.get(setting)?.as_str().filter(|text| !text.is_empty())
     }
 
+    /// Whether every setting in use is one of `imposed`'s. A host, say, can move a state as surely as a key.
+    pub fn adds_nothing_to(&self, imposed: &Self) -> bool {
+        agree(&imposed.settings.clone().into(), &self.settings.clone().into())
+    }
+
     pub fn location(&self) -> StateLocation {
         let parts = LOCATING_SETTINGS.iter().filter_map(|&name| Some((name.into(), self.text(name)?.into())));
         StateLocation { backend: self.kind.clone(), parts: parts.collect() }
+    }
+}
+
+fn is_unset(value: &Value) -> bool {
+    value.is_null() || value.as_array().is_some_and(Vec::is_empty)
+}
+
+/// Terraform converts between `"true"` and `true`, and fills an object's other attributes with null.
+fn agree(given: &Value, in_use: &Value) -> bool {
+    match (given, in_use) {
+        (Value::Object(given), Value::Object(in_use)) => {
+            in_use.iter().all(|(name, value)| given.get(name).map_or(is_unset(value), |ours| agree(ours, value)))
+        }
+        _ => given.to_string().trim_matches('"') == in_use.to_string().trim_matches('"'),
     }
 }
 

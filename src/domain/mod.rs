@@ -1,6 +1,15 @@
 //! Runs, transitions, approval rules and changes. No I/O, async or clock.
 
+pub mod approval;
+pub mod audit;
 pub mod backend;
 pub mod changes;
+pub mod gate;
+pub mod identity;
 pub mod names;
+pub mod revision;
+pub mod run;
 pub mod stack;
+pub mod stage;
+pub mod status;
+pub mod transition;

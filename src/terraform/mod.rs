@@ -1,4 +1,12 @@
 //! Terraform and OpenTofu.
 
+pub mod backend;
+mod binary;
+mod commands;
+mod session;
 pub mod show;
+pub mod state;
 pub mod stream;
+
+pub use binary::Binary;
+pub use session::{Finished, Session};

@@ -1,0 +1,80 @@
+//! The bundle: a saved plan and the files beside it, sealed in one archive that its digest names.
+
+use std::fs::File;
+use std::io::{self, BufReader, BufWriter, Read, Seek};
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, ensure};
+use serde::{Deserialize, Serialize};
+use sha2::{Digest as _, Sha256};
+
+use super::Workspace;
+use crate::domain::run::{Digest, RunId};
+
+const MANIFEST: &str = "manifest.json";
+
+/// The first entry of a bundle.
+#[derive(Serialize, Deserialize)]
+pub struct Manifest {
+    /// Makes the digest this run's alone.
+    pub run: RunId,
+    /// The program that made the plan; no other can read it.
+    pub binary: PathBuf,
+    /// The plan's sensitive values, to mask in the apply's log.
+    pub secrets: Vec<String>,
+}
+
+pub fn seal(workspace: &Workspace, manifest: &Manifest, bundle: &Path) -> Result<Digest> {
+    let file = File::options().create(true).truncate(true).read(true).write(true).open(bundle)?;
+    let mut archive = tar::Builder::new(BufWriter::new(file));
+    archive.follow_symlinks(false);
+    let manifest = serde_json::to_vec(manifest)?;
+    let mut header = tar::Header::new_gnu();
+    header.set_size(manifest.len().try_into()?);
+    header.set_mode(0o600);
+    archive.append_data(&mut header, MANIFEST, manifest.as_slice())?;
+    archive.append_dir_all("files", workspace.sealed())?;
+    let mut file = archive.into_inner()?.into_inner()?;
+    file.sync_all()?;
+    digest(&mut file)
+}
+
+/// A bundle whose content has been found to match a digest.
+pub struct Verified {
+    file: File,
+    pub manifest: Manifest,
+}
+
+pub fn verify(bundle: &Path, approved: &Digest) -> Result<Verified> {
+    let mut file = File::open(bundle).context("the plan's bundle cannot be read; plan again")?;
+    ensure!(digest(&mut file)? == *approved, "the bundle no longer has the digest that was approved; plan again");
+    file.rewind()?;
+    let manifest = serde_json::from_reader(tar::Archive::new(&file).entries()?.next().context("an empty bundle")??)?;
+    Ok(Verified { file, manifest })
+}
+
+impl Verified {
+    /// Makes `workspace` hold the sealed files and nothing else.
+    pub fn unpack(&mut self, workspace: &Workspace) -> Result<()> {
+        workspace.reset()?;
+        self.file.rewind()?;
+        let staging = tempfile::tempdir_in(&workspace.0)?;
+        tar::Archive::new(BufReader::new(&self.file)).unpack(staging.path())?;
+        super::remove(&workspace.sealed())?;
+        Ok(std::fs::rename(staging.path().join("files"), workspace.sealed())?)
+    }
+}
+
+fn digest(file: &mut File) -> Result<Digest> {
+    file.rewind()?;
+    let mut hasher = Sha256::new();
+    let mut chunk = vec![0; 1 << 16];
+    loop {
+        match file.read(&mut chunk) {
+            Ok(0) => return Ok(Digest(format!("sha256:{}", hex::encode(hasher.finalize())))),
+            Ok(length) => hasher.update(&chunk[..length]),
+            Err(error) if error.kind() == io::ErrorKind::Interrupted => {}
+            Err(error) => return Err(error.into()),
+        }
+    }
+}

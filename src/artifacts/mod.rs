@@ -1,0 +1,169 @@
+//! The files in the data directory.
+
+pub mod bundle;
+pub mod log;
+
+use std::fs::{self, DirBuilder, File, TryLockError};
+use std::io;
+use std::os::unix::fs::{DirBuilderExt, PermissionsExt};
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, bail};
+
+use crate::domain::run::{Run, RunId, Slot};
+use crate::domain::stage::StageName;
+
+#[derive(Debug, Clone)]
+pub struct DataDir(PathBuf);
+
+impl DataDir {
+    /// Creates it if need be. Plans and states hold secrets in clear, so only its owner may enter.
+    pub fn open(path: &Path) -> Result<Self> {
+        let open = || {
+            DirBuilder::new().recursive(true).mode(0o700).create(path)?;
+            fs::set_permissions(path, fs::Permissions::from_mode(0o700))?;
+            path.canonicalize()
+        };
+        open().map(Self).with_context(|| format!("cannot use {} as the data directory", path.display()))
+    }
+
+    /// Keeps other daemons out for as long as the file stays open.
+    pub fn claim(&self) -> Result<File> {
+        let file = File::create(self.0.join("daemon.lock"))?;
+        match file.try_lock() {
+            Err(TryLockError::WouldBlock) => bail!("another plangate is using {}; stop it first", self.0.display()),
+            result => Ok(result.map(|()| file)?),
+        }
+    }
+
+    pub fn database(&self) -> PathBuf {
+        self.0.join("plangate.db")
+    }
+
+    pub fn mirror(&self, repo: &str) -> PathBuf {
+        self.0.join(format!("mirrors/{repo}.git"))
+    }
+
+    pub fn local_state(&self, slot: &Slot) -> PathBuf {
+        self.0.join(format!("state/{}/{}/{}.tfstate", slot.repo, slot.environment, slot.stack))
+    }
+
+    /// Deploys of a stack share one path, since `abspath()` puts it into plans. Other runs never wait for that path.
+    pub fn workspace(&self, run: &Run) -> Workspace {
+        Workspace(if run.is_deploy() {
+            self.0.join(format!("work/{}/{}/{}", run.repo(), run.environment, run.stack.name))
+        } else {
+            self.files(run.id).scratch().join("work")
+        })
+    }
+
+    pub fn files(&self, run: RunId) -> RunFiles {
+        RunFiles(self.0.join(format!("runs/{run}")))
+    }
+}
+
+/// What belongs to one run.
+#[derive(Debug, Clone)]
+pub struct RunFiles(PathBuf);
+
+impl RunFiles {
+    pub fn log(&self, stage: StageName) -> PathBuf {
+        self.logs().join(format!("{stage}.log"))
+    }
+
+    pub fn logs(&self) -> PathBuf {
+        self.0.join("logs")
+    }
+
+    pub fn bundle(&self) -> PathBuf {
+        self.0.join("bundle.tar")
+    }
+
+    /// A state that Terraform could not save. Nothing ever removes it.
+    pub fn errored_state(&self) -> PathBuf {
+        self.0.join("errored.tfstate")
+    }
+
+    /// Terraform's raw output and exit statuses.
+    pub fn processes(&self) -> PathBuf {
+        self.scratch().join("processes")
+    }
+
+    /// The providers that made the plan. The lock file in the bundle vouches for them.
+    pub fn providers(&self) -> PathBuf {
+        self.scratch().join("providers")
+    }
+
+    /// For the daemon's own work on state: it never holds the repository's code.
+    pub fn state_workspace(&self) -> Workspace {
+        Workspace(self.scratch().join("state"))
+    }
+
+    /// The processes of that work. They may hold a lease, so they are always left to finish.
+    pub fn state_processes(&self) -> PathBuf {
+        self.scratch().join("state-processes")
+    }
+
+    fn scratch(&self) -> PathBuf {
+        self.0.join("scratch")
+    }
+
+    /// Removes everything that may hold a secret in clear. The logs stay.
+    pub fn sweep(&self) -> io::Result<()> {
+        remove(&self.bundle())?;
+        remove(&self.scratch())
+    }
+}
+
+/// A directory in which Terraform works.
+#[derive(Debug, Clone)]
+pub struct Workspace(PathBuf);
+
+impl Workspace {
+    /// Empties it, or creates it.
+    pub fn reset(&self) -> io::Result<()> {
+        self.remove()?;
+        [self.tree(), self.home()].iter().try_for_each(fs::create_dir_all)
+    }
+
+    pub fn remove(&self) -> io::Result<()> {
+        remove(&self.0)
+    }
+
+    /// The repository's files.
+    pub fn tree(&self) -> PathBuf {
+        self.sealed().join("tree")
+    }
+
+    pub fn plan(&self) -> PathBuf {
+        self.sealed().join("plan.tfplan")
+    }
+
+    pub fn variables(&self) -> PathBuf {
+        self.sealed().join("plangate.tfvars.json")
+    }
+
+    pub fn home(&self) -> PathBuf {
+        self.0.join("home")
+    }
+
+    /// For a plan that must not touch the real state.
+    pub fn throwaway_state(&self) -> PathBuf {
+        self.0.join("throwaway.tfstate")
+    }
+
+    /// The part that goes into a bundle.
+    fn sealed(&self) -> PathBuf {
+        self.0.join("sealed")
+    }
+}
+
+/// Removes a file or a directory, if it is there.
+pub fn remove(path: &Path) -> io::Result<()> {
+    match path.symlink_metadata() {
+        Ok(found) if found.is_dir() => fs::remove_dir_all(path),
+        Ok(_) => fs::remove_file(path),
+        Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(()),
+        Err(error) => Err(error),
+    }
+}

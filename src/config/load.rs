@@ -1,0 +1,203 @@
+//! Reads the server's settings file, and refuses what cannot work.
+
+use std::collections::HashSet;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, anyhow, bail, ensure};
+
+use super::{Environment, GitHubSettings, Repo, Secret, Settings, Variables};
+use crate::domain::stack::is_valid_name;
+
+impl Settings {
+    pub fn load(file: &Path) -> Result<Self> {
+        Self::read(file, Self::complete)
+    }
+
+    /// Enough to open the database, for commands that are run without the daemon's other secrets.
+    pub fn load_for_store(file: &Path) -> Result<Self> {
+        Self::read(file, |_, _| Ok(()))
+    }
+
+    fn read(file: &Path, complete: impl FnOnce(&mut Self, &Path) -> Result<()>) -> Result<Self> {
+        let read = || {
+            let base = std::path::absolute(file)?.parent().map(Path::to_owned).unwrap_or_default();
+            let mut settings = parse(&std::fs::read_to_string(file)?)?;
+            ensure!(!settings.data_dir.as_os_str().is_empty(), "set data_dir to a directory that plangate may own");
+            settings.data_dir = base.join(&settings.data_dir);
+            resolve("database", settings.database.as_mut(), &base)?;
+            complete(&mut settings, &base)?;
+            anyhow::Ok(settings)
+        };
+        read().with_context(|| format!("cannot use the settings in {}", file.display()))
+    }
+
+    /// Reads the secrets, fills in defaults, and checks the whole. Relative paths start at `base`.
+    pub fn complete(&mut self, base: &Path) -> Result<()> {
+        ensure!(self.workers > 0, "workers must be at least 1");
+        if let Some(url) = &self.public_url {
+            let is_origin = matches!(url.scheme(), "http" | "https") && url.path() == "/";
+            ensure!(is_origin, "public_url is a scheme and a host with no path, such as https://plangate.example.org");
+        }
+        resolve_all("terraform.env", &mut self.terraform.env, base)?;
+        anchor(&mut self.terraform.readable, base);
+        if let Some(binary) = self.terraform.binary.as_mut().filter(|binary| binary.components().count() > 1) {
+            *binary = base.join(&binary);
+        }
+        if let Some(github) = &mut self.github {
+            complete_github(github, base)?;
+        }
+        let web_url = self.github.as_ref().map_or("https://github.com".into(), GitHubSettings::web_url);
+        let mut names = HashSet::new();
+        for repo in &mut self.repos {
+            complete_repo(repo, &web_url, base).with_context(|| format!("repo {:?}", repo.name))?;
+            ensure!(names.insert(repo.name.clone()), "repo {:?} is listed twice", repo.name);
+        }
+        Ok(())
+    }
+
+    /// Settings that are accepted, but that this version does not act on.
+    pub fn without_effect(&self) -> Vec<&'static str> {
+        let any = |test: fn(&Environment) -> bool| self.repos.iter().flat_map(|repo| &repo.environments).any(test);
+        let settings = [
+            ("github.app_id", self.github.as_ref().is_some_and(|github| github.app_id.is_some())),
+            ("carry_approval", any(|each| each.carry_approval)),
+            ("drift_interval", any(|each| each.drift_interval.is_some())),
+        ];
+        settings.into_iter().filter_map(|(name, set)| set.then_some(name)).collect()
+    }
+}
+
+/// The parser's own message quotes the line, which may hold a secret; so only its number is given.
+fn parse(text: &str) -> Result<Settings> {
+    toml::from_str(text).map_err(|error| {
+        let line = error.span().map_or(1, |span| text[..span.start].matches('\n').count() + 1);
+        anyhow!("line {line}: {}", error.message())
+    })
+}
+
+fn resolve(name: &str, secret: Option<&mut Secret>, base: &Path) -> Result<()> {
+    secret.map_or(Ok(()), |secret| secret.resolve(base)).with_context(|| name.to_owned())
+}
+
+fn resolve_all(table: &str, variables: &mut Variables, base: &Path) -> Result<()> {
+    for (name, value) in &mut variables.0 {
+        ensure!(!name.is_empty() && !name.contains(['=', '\0']), "{table}: {name:?} cannot name a variable");
+        resolve(&format!("{table}.{name}"), Some(value), base)?;
+    }
+    Ok(())
+}
+
+fn anchor(paths: &mut [PathBuf], base: &Path) {
+    paths.iter_mut().for_each(|path| *path = base.join(&path));
+}
+
+fn complete_github(github: &mut GitHubSettings, base: &Path) -> Result<()> {
+    resolve("github.token", github.token.as_mut(), base)?;
+    resolve("github.private_key", github.private_key.as_mut(), base)?;
+    resolve("github.webhook_secret", Some(&mut github.webhook_secret), base)?;
+    ensure!(
+        !github.webhook_secret.expose().trim().is_empty(),
+        "github.webhook_secret is empty, so anyone could sign a webhook; set it to the secret of the hook"
+    );
+    let has_token = github.token.as_ref().is_some_and(|token| !token.expose().is_empty());
+    let is_app = github.app_id.is_some() && github.private_key.is_some();
+    ensure!(has_token || is_app, "set github.token, or github.app_id and github.private_key");
+    Ok(())
+}
+
+fn complete_repo(repo: &mut Repo, web_url: &str, base: &Path) -> Result<()> {
+    // GitHub ignores case, and the name is a key in the database and a path in data_dir.
+    repo.name.make_ascii_lowercase();
+    let is_part = |part: &str| {
+        !part.trim_matches('.').is_empty() && part.chars().all(|c| c.is_ascii_alphanumeric() || "-_.".contains(c))
+    };
+    let is_name = repo.name.split_once('/').is_some_and(|(owner, name)| is_part(owner) && is_part(name));
+    ensure!(is_name, "write the name as GitHub does: owner/name");
+    if repo.url.is_empty() {
+        repo.url = format!("{web_url}/{}.git", repo.name);
+    } else if !repo.url.contains(':') {
+        repo.url = base.join(&repo.url).to_string_lossy().into();
+    }
+    let is_credential =
+        |url: url::Url| url.password().is_some() || (url.scheme() != "ssh" && !url.username().is_empty());
+    ensure!(
+        !url::Url::parse(&repo.url).is_ok_and(is_credential),
+        "a user or password in the url would reach logs; remove it, and set github.token"
+    );
+    ensure!(!repo.environments.is_empty(), "add a [[repo.environment]] to deploy to");
+
+    let mut earlier = HashSet::new();
+    for environment in &mut repo.environments {
+        let name = environment.name.clone();
+        complete_environment(environment, base).with_context(|| format!("environment {name:?}"))?;
+        ensure!(earlier.insert(name.clone()), "environment {name:?} is listed twice");
+    }
+    repo.environments.iter().try_for_each(|environment| check_order(repo, environment))
+}
+
+fn complete_environment(environment: &mut Environment, base: &Path) -> Result<()> {
+    ensure!(is_valid_name(&environment.name), "a name has 1 to 64 of the characters a-z, 0-9, _ and -");
+    ensure!(!environment.prefix.trim().is_empty(), "set prefix, which Terraform gets as var.prefix");
+    anchor(&mut environment.apply_readable, base);
+    resolve_all("env", &mut environment.env, base)?;
+    resolve_all("apply_env", &mut environment.apply_env, base)
+}
+
+/// Following `after` must end, or these environments would wait for each other for ever.
+fn check_order(repo: &Repo, start: &Environment) -> Result<()> {
+    let mut current = start;
+    for _ in &repo.environments {
+        let Some(after) = &current.after else { return Ok(()) };
+        let next = repo.environments.iter().find(|each| each.name == *after);
+        current = next.with_context(|| format!("after = {after:?} names no environment of this repository"))?;
+    }
+    bail!("`after` leads from environment {:?} into a circle", start.name)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const MINIMAL: &str =
+        "data_dir = 'data'\n[[repo]]\nname = 'Acme/Infra'\n[[repo.environment]]\nname = 'prod'\nprefix = 'p'\n";
+
+    fn load(text: &str) -> Result<Settings> {
+        let dir = tempfile::tempdir()?;
+        std::fs::write(dir.path().join("secret"), "\u{feff}from-a-file\r\n")?;
+        std::fs::write(dir.path().join("server.toml"), text)?;
+        Settings::load(&dir.path().join("server.toml"))
+    }
+
+    fn refusal(addition: &str) -> String {
+        format!("{:#}", load(&format!("{MINIMAL}{addition}")).unwrap_err())
+    }
+
+    #[test]
+    fn a_file_saved_on_windows_loads_with_its_defaults() {
+        let text =
+            format!("\u{feff}{MINIMAL}env = {{ A = {{ file = 'secret' }}, MY_KEY = 'inline-key', B = 'plain-text' }}");
+        let settings = load(&text.replace('\n', "\r\n")).unwrap();
+        assert_eq!(settings.repos[0].url, "https://github.com/acme/infra.git");
+        assert_eq!(settings.plan_env(&settings.repos[0].environments[0])["A"], "from-a-file");
+        let masked = settings.masker().mask("from-a-file inline-key plain-text");
+        assert!(!masked.contains("from-a-file") && !masked.contains("inline-key") && masked.contains("plain-text"));
+    }
+
+    #[test]
+    fn mistakes_are_named() {
+        assert!(refusal("aprovers = []").contains("line 7: unknown field `aprovers`"));
+        assert!(refusal("after = 'prod'").contains("circle"));
+        assert!(refusal("after = 'staging'").contains("names no environment"));
+        assert!(refusal("drift_interval = 'often'").contains("not a length of time"));
+        assert!(refusal("state = { backend = 'azurerm' }").contains("storage_account_name"));
+        assert!(refusal("env = { A = { env = 'PLANGATE_UNSET' } }").contains("PLANGATE_UNSET"));
+        assert!(refusal("[github]\ntoken = 't'\nwebhook_secret = ''").contains("webhook_secret is empty"));
+    }
+
+    #[test]
+    fn a_refusal_never_quotes_a_secret() {
+        for line in ["state = { backend = 's3', access_key = 'hunter2' }", "env = { TOKEN = 'hunter2 }"] {
+            assert!(!refusal(line).contains("hunter2"));
+        }
+    }
+}

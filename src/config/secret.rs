@@ -1,0 +1,84 @@
+//! Values that may be secret: a string, `{ env = "NAME" }` or `{ file = "PATH" }`.
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+
+use anyhow::Context;
+use secrecy::{ExposeSecret, SecretString};
+use serde::Deserialize;
+
+#[derive(Debug, Clone, Deserialize)]
+#[serde(untagged, deny_unknown_fields, expecting = r#"expected a string, { env = "NAME" } or { file = "PATH" }"#)]
+enum Origin {
+    Inline(#[serde(deserialize_with = "conceal")] SecretString),
+    Env { env: String },
+    File { file: PathBuf },
+}
+
+fn conceal<'de, D: serde::Deserializer<'de>>(deserializer: D) -> Result<SecretString, D::Error> {
+    String::deserialize(deserializer).map(Into::into)
+}
+
+#[derive(Debug, Clone, Deserialize)]
+#[serde(from = "Origin")]
+pub struct Secret {
+    origin: Origin,
+    value: SecretString,
+}
+
+impl From<Origin> for Secret {
+    fn from(origin: Origin) -> Self {
+        let value = if let Origin::Inline(value) = &origin { value.clone() } else { SecretString::default() };
+        Self { origin, value }
+    }
+}
+
+impl From<String> for Secret {
+    fn from(value: String) -> Self {
+        Origin::Inline(value.into()).into()
+    }
+}
+
+impl Secret {
+    pub fn expose(&self) -> &str {
+        self.value.expose_secret()
+    }
+
+    /// Reads the value from where it is kept. A relative file is found from `base`.
+    pub(super) fn resolve(&mut self, base: &Path) -> anyhow::Result<()> {
+        match &self.origin {
+            Origin::Inline(_) => {}
+            Origin::Env { env } => {
+                let value = std::env::var(env).ok().with_context(|| format!("set the environment variable {env}"))?;
+                self.value = value.into();
+            }
+            Origin::File { file } => {
+                let file = base.join(file);
+                let text = std::fs::read_to_string(&file).with_context(|| format!("cannot read {}", file.display()))?;
+                self.value = text.trim_start_matches('\u{feff}').trim_end_matches(['\r', '\n']).into();
+            }
+        }
+        Ok(())
+    }
+}
+
+/// Environment variables for Terraform.
+#[derive(Debug, Clone, Default, Deserialize)]
+pub struct Variables(pub BTreeMap<String, Secret>);
+
+impl Variables {
+    pub fn exposed(&self) -> impl Iterator<Item = (String, String)> {
+        self.0.iter().map(|(name, value)| (name.clone(), value.expose().into()))
+    }
+
+    /// The values to mask in all output.
+    pub fn secrets(&self) -> impl Iterator<Item = &Secret> {
+        let is_secret = |name: &str, value: &Secret| !matches!(value.origin, Origin::Inline(_)) || sounds_secret(name);
+        self.0.iter().filter(move |(name, value)| is_secret(name, value)).map(|(_, value)| value)
+    }
+}
+
+fn sounds_secret(name: &str) -> bool {
+    let name = name.to_lowercase();
+    ["secret", "key", "token", "password"].iter().any(|word| name.contains(word))
+}

@@ -1,0 +1,204 @@
+//! The server's settings, as `docs/settings.md` describes them.
+
+use std::collections::BTreeMap;
+use std::net::SocketAddr;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use serde::{Deserialize, Deserializer, de::Error};
+use sha2::{Digest, Sha256};
+use url::Url;
+
+use super::{Secret, StateSetting, Variables};
+use crate::domain::approval::Rule;
+use crate::mask::Masker;
+
+#[derive(Debug, Clone, Deserialize)]
+#[serde(deny_unknown_fields, default)]
+pub struct Settings {
+    pub listen: SocketAddr,
+    pub public_url: Option<Url>,
+    pub data_dir: PathBuf,
+    pub admins: Vec<String>,
+    pub database: Option<Secret>,
+    pub workers: usize,
+    pub poll_interval: Interval,
+    pub terraform: TerraformSettings,
+    pub github: Option<GitHubSettings>,
+    #[serde(rename = "repo")]
+    pub repos: Vec<Repo>,
+}
+
+impl Default for Settings {
+    fn default() -> Self {
+        Self {
+            listen: ([127, 0, 0, 1], 8080).into(),
+            public_url: None,
+            data_dir: PathBuf::new(),
+            admins: Vec::new(),
+            database: None,
+            workers: std::thread::available_parallelism().map_or(2, |cores| cores.get().max(2)),
+            poll_interval: Interval(Duration::from_secs(60)),
+            terraform: TerraformSettings::default(),
+            github: None,
+            repos: Vec::new(),
+        }
+    }
+}
+
+#[derive(Debug, Clone, Default, Deserialize)]
+#[serde(deny_unknown_fields, default)]
+pub struct TerraformSettings {
+    pub binary: Option<PathBuf>,
+    pub env: Variables,
+    pub readable: Vec<PathBuf>,
+}
+
+#[derive(Debug, Clone, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct GitHubSettings {
+    #[serde(default = "public_api")]
+    pub api_url: Url,
+    pub token: Option<Secret>,
+    pub app_id: Option<u64>,
+    pub private_key: Option<Secret>,
+    pub webhook_secret: Secret,
+}
+
+#[derive(Debug, Clone, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Repo {
+    pub name: String,
+    /// Filled in from the name when the settings are loaded.
+    #[serde(default)]
+    pub url: String,
+    #[serde(default = "main_branch")]
+    pub branch: String,
+    #[serde(default)]
+    pub viewers: Vec<String>,
+    #[serde(default, rename = "environment")]
+    pub environments: Vec<Environment>,
+}
+
+#[derive(Debug, Clone, Deserialize)]
+#[serde(deny_unknown_fields, default)]
+pub struct Environment {
+    pub name: String,
+    pub prefix: String,
+    pub approvers: Vec<String>,
+    pub approvals: usize,
+    pub self_approval: bool,
+    pub carry_approval: bool,
+    pub after: Option<String>,
+    pub drift_interval: Option<Interval>,
+    pub apply_readable: Vec<PathBuf>,
+    pub state: StateSetting,
+    pub env: Variables,
+    pub apply_env: Variables,
+}
+
+impl Default for Environment {
+    fn default() -> Self {
+        Self {
+            name: String::new(),
+            prefix: String::new(),
+            approvers: Vec::new(),
+            approvals: 1,
+            self_approval: true,
+            carry_approval: false,
+            after: None,
+            drift_interval: None,
+            apply_readable: Vec::new(),
+            state: StateSetting::default(),
+            env: Variables::default(),
+            apply_env: Variables::default(),
+        }
+    }
+}
+
+fn public_api() -> Url {
+    Url::parse("https://api.github.com").expect("a valid URL")
+}
+
+fn main_branch() -> String {
+    "main".into()
+}
+
+/// A length of time above zero, such as `"90s"`, `"24h"` or `"7d"`.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub struct Interval(pub Duration);
+
+impl std::str::FromStr for Interval {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        let span = text.parse::<jiff::Span>().ok();
+        let length = span.and_then(|span| span.to_duration(jiff::SpanRelativeTo::days_are_24_hours()).ok());
+        let length = length.and_then(|length| Duration::try_from(length).ok()).filter(|length| !length.is_zero());
+        length.map(Self).ok_or_else(|| format!(r#"{text:?} is not a length of time; write it like "90s" or "24h""#))
+    }
+}
+
+impl<'de> Deserialize<'de> for Interval {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        String::deserialize(deserializer)?.parse().map_err(D::Error::custom)
+    }
+}
+
+impl Settings {
+    pub fn repo(&self, name: &str) -> Option<&Repo> {
+        self.repos.iter().find(|repo| repo.name.eq_ignore_ascii_case(name))
+    }
+
+    pub fn environment(&self, repo: &str, name: &str) -> Option<&Environment> {
+        self.repo(repo)?.environments.iter().find(|environment| environment.name == name)
+    }
+
+    /// The public URL, or else that of `address`; with no slash at the end.
+    pub fn url_or(&self, address: SocketAddr) -> String {
+        self.public_url.as_ref().map_or_else(|| format!("http://{address}"), |url| url.origin().ascii_serialization())
+    }
+
+    /// Hides every configured credential.
+    pub fn masker(&self) -> Masker {
+        let github = self.github.iter().flat_map(|github| {
+            [github.token.as_ref(), github.private_key.as_ref(), Some(&github.webhook_secret)].into_iter().flatten()
+        });
+        let environments = self.repos.iter().flat_map(|repo| &repo.environments);
+        let variables = environments.flat_map(|each| [&each.env, &each.apply_env]).chain([&self.terraform.env]);
+        let secrets = variables.flat_map(Variables::secrets).chain(github).chain(&self.database);
+        Masker::new(secrets.map(|secret| secret.expose().to_owned()))
+    }
+
+    /// Terraform's variables for planning: nothing of the daemon's own environment but `PATH`.
+    pub fn plan_env(&self, environment: &Environment) -> BTreeMap<String, String> {
+        let path = std::env::var("PATH").map(|path| ("PATH".to_owned(), path));
+        path.into_iter().chain(self.terraform.env.exposed()).chain(environment.env.exposed()).collect()
+    }
+
+    /// Terraform's variables for an apply, and for the daemon's own work on state.
+    pub fn apply_env(&self, environment: &Environment) -> BTreeMap<String, String> {
+        self.plan_env(environment).into_iter().chain(environment.apply_env.exposed()).collect()
+    }
+}
+
+impl GitHubSettings {
+    /// Where the repositories are: github.com, or an Enterprise Server's own host.
+    pub fn web_url(&self) -> String {
+        self.api_url.origin().ascii_serialization().replacen("://api.", "://", 1)
+    }
+}
+
+impl Repo {
+    /// Changes when the same commit would be planned differently, so that it is planned again.
+    pub fn plan_fingerprint(&self) -> String {
+        let shaping: Vec<_> = self.environments.iter().map(|each| (&each.name, &each.prefix, &each.state)).collect();
+        hex::encode(Sha256::digest(serde_json::json!(shaping).to_string()))
+    }
+}
+
+impl Environment {
+    pub fn rule(&self) -> Rule {
+        Rule { approvals: self.approvals, self_approval: self.self_approval }
+    }
+}

@@ -1,0 +1,82 @@
+//! Builds the parts, supervises the loops, and shuts down.
+
+pub mod reload;
+
+use std::fs::File;
+use std::sync::{Arc, LazyLock};
+use std::time::Duration;
+
+use anyhow::{Context, Result, bail};
+use tokio::net::TcpListener;
+use tokio::signal::unix::{Signal, SignalKind, signal};
+use tokio::task::JoinSet;
+use tokio_util::sync::CancellationToken;
+
+use crate::artifacts::DataDir;
+use crate::config::Settings;
+use crate::service::App;
+use crate::worker::dispatch::Dispatcher;
+use crate::{process, web, worker};
+
+/// How long a stopping daemon waits for applies. Any that take longer go on without it.
+const DRAIN: Duration = Duration::from_secs(60);
+
+/// A daemon that has its data directory and its port, and has not begun to work.
+pub struct Daemon {
+    pub app: Arc<App>,
+    listener: TcpListener,
+    signals: StopSignals,
+    _claim: File,
+}
+
+impl Daemon {
+    pub async fn new(settings: Settings) -> Result<Self> {
+        LazyLock::force(&process::OWN_BINARY);
+        let data = DataDir::open(&settings.data_dir)?;
+        let claim = data.claim()?;
+        let listener = TcpListener::bind(settings.listen).await;
+        let listener =
+            listener.with_context(|| format!("cannot listen on {}; choose another address", settings.listen))?;
+        let app = Arc::new(App::new(settings, data, listener.local_addr()?).await?);
+        let signals = StopSignals([signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?]);
+        Ok(Self { app, listener, signals, _claim: claim })
+    }
+
+    /// Works until SIGTERM or SIGINT.
+    pub async fn run(mut self) -> Result<()> {
+        let shutdown = CancellationToken::new();
+        let mut loops = JoinSet::new();
+        let server = axum::serve(self.listener, web::router(self.app.clone()));
+        loops.spawn(async { Ok(server.await?) });
+        loops.spawn(worker::sync::run(self.app.clone()));
+        loops.spawn(worker::report::run(self.app.clone()));
+        let mut dispatcher = tokio::spawn(Dispatcher::recover(self.app).await?.run(shutdown.clone()));
+
+        tokio::select! {
+            () = self.signals.next() => {}
+            Some(ended) = loops.join_next() => bail!("a part of the daemon stopped: {ended:?}"),
+            ended = &mut dispatcher => bail!("the dispatcher stopped: {ended:?}"),
+        }
+        tracing::info!("stopping once the applies under way have ended; signal again to leave them running");
+        shutdown.cancel();
+        tokio::select! {
+            ended = dispatcher => return ended?,
+            () = self.signals.next() => {}
+            () = tokio::time::sleep(DRAIN) => {}
+        }
+        tracing::warn!("applies are still running; the next start records how they ended");
+        Ok(())
+    }
+}
+
+struct StopSignals([Signal; 2]);
+
+impl StopSignals {
+    async fn next(&mut self) {
+        let [terminate, interrupt] = &mut self.0;
+        tokio::select! {
+            _ = terminate.recv() => {}
+            _ = interrupt.recv() => {}
+        }
+    }
+}

@@ -1,0 +1,52 @@
+//! A plan in numbers.
+
+use std::fmt;
+
+use serde::{Deserialize, Serialize};
+
+use super::{Action, Changes};
+
+/// As in Terraform, a replacement also counts in `add` and in `destroy`.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Counts {
+    pub add: u32,
+    pub change: u32,
+    pub destroy: u32,
+    pub replace: u32,
+    pub import: u32,
+    pub moved: u32,
+    pub forget: u32,
+    pub outputs: u32,
+}
+
+impl Changes {
+    pub fn counts(&self) -> Counts {
+        let mut counts = Counts { outputs: self.outputs.len().try_into().unwrap_or(u32::MAX), ..Counts::default() };
+        for resource in &self.resources {
+            let action = resource.action;
+            counts.add += u32::from(matches!(action, Action::Create | Action::Replace));
+            counts.change += u32::from(action == Action::Update);
+            counts.destroy += u32::from(matches!(action, Action::Delete | Action::Replace));
+            counts.replace += u32::from(action == Action::Replace);
+            counts.import += u32::from(resource.importing.is_some());
+            counts.moved += u32::from(resource.previous_address.is_some());
+            counts.forget += u32::from(action == Action::Forget);
+        }
+        counts
+    }
+}
+
+impl fmt::Display for Counts {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{} to add, {} to change, {} to destroy", self.add, self.change, self.destroy)?;
+        let others = [
+            (self.replace, "to replace"),
+            (self.import, "to import"),
+            (self.moved, "to move"),
+            (self.forget, "to forget"),
+            (self.outputs, if self.outputs == 1 { "output to change" } else { "outputs to change" }),
+        ];
+        others.into_iter().filter(|(count, _)| *count > 0).try_for_each(|(count, what)| write!(f, ", {count} {what}"))
+    }
+}

@@ -1,0 +1,88 @@
+//! A revision: one commit of the deployed branch or of a pull request, with the runs it was given.
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+use strum::{Display, EnumString};
+
+use super::run::RunKind;
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub struct RevisionId(pub i64);
+
+#[derive(Debug, Clone, PartialEq)]
+pub struct Revision {
+    pub id: RevisionId,
+    pub standing: Standing,
+    pub source: Source,
+}
+
+/// What was planned. Git gives a new revision whenever this changes.
+#[derive(Debug, Clone, PartialEq)]
+pub struct Source {
+    pub repo: String,
+    /// None on the deployed branch.
+    pub pull: Option<i64>,
+    pub commit: String,
+    /// The commit of the target branch that a pull request is merged into.
+    pub base: Option<String>,
+    pub fork: bool,
+    /// A digest of the server settings that shape a plan.
+    pub settings: String,
+    pub title: String,
+    pub author: String,
+}
+
+impl Source {
+    pub fn run_kind(&self) -> RunKind {
+        if self.pull.is_some() { RunKind::Pull } else { RunKind::Deploy }
+    }
+
+    pub fn plans_the_same_as(&self, other: &Self) -> bool {
+        self.commit == other.commit && self.base == other.base && self.settings == other.settings
+    }
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Display, EnumString)]
+#[strum(serialize_all = "snake_case")]
+pub enum Standing {
+    Current,
+    Superseded,
+    Closed,
+}
+
+/// What GitHub last said about a pull request. Git decides which commit is its head.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct PullRequest {
+    pub number: i64,
+    pub open: bool,
+    pub title: String,
+    pub author: String,
+    pub head_commit: String,
+    pub head_branch: String,
+    pub base_branch: String,
+    pub fork: bool,
+    pub updated_at: Option<Timestamp>,
+}
+
+impl PullRequest {
+    /// Deliveries come out of order, so older news never replaces newer.
+    pub fn is_older_than(&self, other: &Self) -> bool {
+        self.updated_at.zip(other.updated_at).is_some_and(|(ours, theirs)| ours < theirs)
+    }
+}
+
+/// The part of a webhook that is worth keeping.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(tag = "event", rename_all = "snake_case")]
+pub enum Hint {
+    /// `people` are the logins of the pusher and of the commits' authors.
+    Push {
+        commit: String,
+        people: Vec<String>,
+    },
+    Pull(PullRequest),
+}
+
+pub fn short(commit: &str) -> &str {
+    commit.get(..7).unwrap_or(commit)
+}

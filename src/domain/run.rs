@@ -1,0 +1,231 @@
+//! A run: one stack, in one environment, at one commit.
+
+use std::fmt;
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+use strum::{Display, EnumIter, EnumString};
+
+use super::changes::Counts;
+use super::revision::{Revision, Source};
+use super::stack::Stack;
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub struct RunId(pub i64);
+
+impl fmt::Display for RunId {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.0.fmt(f)
+    }
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Display, EnumString, EnumIter, Serialize, Deserialize)]
+#[strum(serialize_all = "snake_case")]
+#[serde(rename_all = "snake_case")]
+pub enum RunKind {
+    Deploy,
+    Pull,
+    Drift,
+    Rehearsal,
+    Destroy,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Display, EnumString, EnumIter, Serialize, Deserialize)]
+#[strum(serialize_all = "snake_case")]
+#[serde(rename_all = "snake_case")]
+pub enum RunState {
+    Queued,
+    Waiting,
+    Planning,
+    AwaitingApproval,
+    Applying,
+    Applied,
+    NoChanges,
+    Planned,
+    Failed,
+    Rejected,
+    Cancelled,
+    Superseded,
+    Expired,
+    Interrupted,
+}
+
+impl RunState {
+    pub fn is_under_way(self) -> bool {
+        matches!(self, Self::Queued | Self::Waiting | Self::Planning | Self::AwaitingApproval | Self::Applying)
+    }
+
+    pub fn is_final(self) -> bool {
+        !self.is_under_way() && self != Self::Interrupted
+    }
+
+    pub fn is_success(self) -> bool {
+        matches!(self, Self::Applied | Self::NoChanges | Self::Planned)
+    }
+
+    /// The state in words, as in "the run is …".
+    pub fn label(self) -> String {
+        self.to_string().replace('_', " ")
+    }
+}
+
+/// A stack in an environment: what has one state, and one deploy at a time.
+#[derive(Debug, Clone, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub struct Slot {
+    pub repo: String,
+    pub environment: String,
+    pub stack: String,
+}
+
+impl fmt::Display for Slot {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{} {}/{}", self.repo, self.environment, self.stack)
+    }
+}
+
+/// Names a sealed bundle by its content: `sha256:` and 64 hex digits.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Digest(pub String);
+
+impl fmt::Display for Digest {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.0.fmt(f)
+    }
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct PlanSummary {
+    pub digest: Digest,
+    #[serde(flatten)]
+    pub counts: Counts,
+}
+
+/// Why a run failed, where that decides what can be done about it.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Display, EnumString)]
+#[strum(serialize_all = "snake_case")]
+pub enum Cause {
+    /// A run that it waited for did not succeed.
+    Upstream,
+    /// Its settings point away from the state that it is bound to.
+    Binding,
+    /// The commit does not say which stacks it has.
+    Layout,
+}
+
+#[derive(Debug, Clone, PartialEq, thiserror::Error)]
+#[error("{message}")]
+pub struct Failure {
+    pub message: String,
+    pub cause: Option<Cause>,
+    /// What GitHub is told. It never holds Terraform's or git's own words, which can quote secrets.
+    pub public: String,
+}
+
+impl Failure {
+    pub fn new(public: impl Into<String>, message: impl Into<String>) -> Self {
+        Self { message: message.into(), cause: None, public: public.into() }
+    }
+
+    pub fn caused_by(self, cause: Cause) -> Self {
+        Self { cause: Some(cause), ..self }
+    }
+}
+
+#[derive(Debug, Clone, PartialEq)]
+pub struct Run {
+    pub id: RunId,
+    pub revision: Revision,
+    pub environment: String,
+    pub stack: Stack,
+    pub kind: RunKind,
+    pub state: RunState,
+    pub plan: Option<PlanSummary>,
+    /// Set, durably, before Terraform is started on the plan.
+    pub plan_used: bool,
+    /// Someone asked the apply to stop.
+    pub stop_requested: bool,
+    pub error: Option<String>,
+    pub cause: Option<Cause>,
+    /// How it ended, in words that are safe to publish.
+    pub outcome: Option<String>,
+    /// What it waits for, or what a reader should know about its plan.
+    pub notice: Option<String>,
+    pub created_at: Timestamp,
+    pub updated_at: Timestamp,
+}
+
+impl Run {
+    pub fn new(id: RunId, revision: Revision, environment: String, stack: Stack, now: Timestamp) -> Self {
+        Self {
+            id,
+            kind: revision.source.run_kind(),
+            revision,
+            environment,
+            stack,
+            state: RunState::Queued,
+            plan: None,
+            plan_used: false,
+            stop_requested: false,
+            error: None,
+            cause: None,
+            outcome: None,
+            notice: None,
+            created_at: now,
+            updated_at: now,
+        }
+    }
+
+    pub fn source(&self) -> &Source {
+        &self.revision.source
+    }
+
+    pub fn repo(&self) -> &str {
+        &self.source().repo
+    }
+
+    pub fn slot(&self) -> Slot {
+        Slot { repo: self.repo().into(), environment: self.environment.clone(), stack: self.stack.name.clone() }
+    }
+
+    pub fn is_deploy(&self) -> bool {
+        self.kind == RunKind::Deploy
+    }
+
+    pub fn digest(&self) -> Option<&Digest> {
+        self.plan.as_ref().map(|plan| &plan.digest)
+    }
+
+    pub fn path(&self) -> String {
+        format!("/runs/{}", self.id)
+    }
+}
+
+/// The newest run of each environment and stack: planning again leaves the earlier run behind.
+pub fn latest<'a>(runs: impl IntoIterator<Item = &'a Run>) -> Vec<&'a Run> {
+    let mut by_slot = std::collections::BTreeMap::new();
+    for run in runs {
+        let kept: &mut &Run = by_slot.entry((&run.environment, &run.stack.name)).or_insert(run);
+        if (run.is_deploy(), run.id) > (kept.is_deploy(), kept.id) {
+            *kept = run;
+        }
+    }
+    by_slot.into_values().collect()
+}
+
+#[cfg(test)]
+pub fn sample(id: i64, kind: RunKind, stack: &str, state: RunState) -> Run {
+    use super::revision::{RevisionId, Standing};
+    let source = Source {
+        repo: "acme/infra".into(),
+        pull: (kind == RunKind::Pull).then_some(7),
+        commit: "0123456789abcdef".into(),
+        base: None,
+        fork: false,
+        settings: String::new(),
+        title: "Change".into(),
+        author: "Alice".into(),
+    };
+    let revision = Revision { id: RevisionId(source.pull.unwrap_or(1)), standing: Standing::Current, source };
+    let stack = Stack { name: stack.into(), dir: stack.into() };
+    Run { state, ..Run::new(RunId(id), revision, "production".into(), stack, Timestamp::UNIX_EPOCH) }
+}

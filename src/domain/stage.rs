@@ -1,0 +1,37 @@
+//! The stages of a run, each with its own result, time and log.
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+use strum::{Display, EnumIter, EnumString};
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Display, EnumString, EnumIter, Serialize, Deserialize)]
+#[strum(serialize_all = "snake_case")]
+#[serde(rename_all = "snake_case")]
+pub enum StageName {
+    Checkout,
+    Names,
+    Validate,
+    Plan,
+    Approval,
+    Apply,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Display, EnumString, Serialize, Deserialize)]
+#[strum(serialize_all = "snake_case")]
+#[serde(rename_all = "snake_case")]
+pub enum StageStatus {
+    Running,
+    Passed,
+    Failed,
+    /// The run ended, for a reason outside this stage, before the stage did.
+    Skipped,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Stage {
+    pub name: StageName,
+    pub status: StageStatus,
+    pub started_at: Timestamp,
+    pub finished_at: Option<Timestamp>,
+    pub summary: Option<String>,
+}

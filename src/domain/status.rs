@@ -1,0 +1,149 @@
+//! What GitHub is told about a commit, worked out from its runs alone.
+
+use serde::{Deserialize, Serialize};
+
+use super::revision::{Revision, Standing};
+use super::run::{Run, RunState, latest};
+
+/// The context that sums up a commit.
+pub const SUMMARY: &str = "plangate";
+
+/// Ordered so that the greatest of a commit's runs sums it up.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum StatusState {
+    Success,
+    Pending,
+    Error,
+    Failure,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct CommitStatus {
+    pub commit: String,
+    pub context: String,
+    pub state: StatusState,
+    pub description: String,
+    /// The page it links to, below the public URL.
+    pub path: String,
+}
+
+impl CommitStatus {
+    /// A final summary unblocks a merge, so it goes ahead of other writes.
+    pub fn is_urgent(&self) -> bool {
+        self.context == SUMMARY && self.state != StatusState::Pending
+    }
+}
+
+/// The statuses of one commit, given all its revisions and their runs. A deploy outranks a pull request.
+pub fn statuses(revisions: &[Revision], runs: &[Run]) -> Vec<CommitStatus> {
+    let rank = |revision: &&Revision| {
+        (revision.source.pull.is_none(), revision.standing == Standing::Current, !revision.source.fork, revision.id)
+    };
+    let Some(revision) = revisions.iter().max_by_key(rank) else { return Vec::new() };
+    let counted = latest(runs.iter().filter(|run| run.revision.id == revision.id));
+    std::iter::once(summary(revision, &counted)).chain(latest(runs).into_iter().map(of_run)).collect()
+}
+
+fn of_run(run: &Run) -> CommitStatus {
+    CommitStatus {
+        commit: run.source().commit.clone(),
+        context: format!("{SUMMARY}/{}/{}", run.environment, run.stack.name),
+        state: state_of(run.state),
+        description: describe(run),
+        path: run.path(),
+    }
+}
+
+fn state_of(state: RunState) -> StatusState {
+    match state {
+        RunState::Failed | RunState::Rejected => StatusState::Failure,
+        state if state.is_under_way() => StatusState::Pending,
+        state if state.is_success() => StatusState::Success,
+        _ => StatusState::Error,
+    }
+}
+
+fn describe(run: &Run) -> String {
+    let counts = run.plan.as_ref().map(|plan| plan.counts.to_string()).unwrap_or_default();
+    match run.state {
+        // One text for both saves a write to GitHub.
+        RunState::Queued | RunState::Planning => "Planning".into(),
+        RunState::Waiting => run.notice.clone().unwrap_or_default(),
+        RunState::AwaitingApproval => format!("Waiting for approval: {counts}"),
+        RunState::Applying => format!("Applying: {counts}"),
+        RunState::Applied => format!("Applied: {counts}"),
+        RunState::Planned => format!("Planned: {counts}"),
+        RunState::NoChanges => "No changes".into(),
+        state => run.outcome.clone().unwrap_or_else(|| state.label()),
+    }
+}
+
+fn summary(revision: &Revision, runs: &[&Run]) -> CommitStatus {
+    let commit = revision.source.commit.clone();
+    let listing = format!("/?commit={commit}");
+    let status = |state, description: &str, path| CommitStatus {
+        commit: commit.clone(),
+        context: SUMMARY.into(),
+        state,
+        description: description.into(),
+        path,
+    };
+    if revision.source.fork {
+        return match revision.standing {
+            Standing::Current => status(StatusState::Pending, "Pull requests from forks are not planned", listing),
+            Standing::Superseded => status(StatusState::Error, "Superseded without being planned", listing),
+            Standing::Closed => status(StatusState::Error, "Closed without being planned", listing),
+        };
+    }
+    // A run that failed only for want of another is not the one to point at.
+    let telling = |run: &&&Run| {
+        let stands_alone = run.cause != Some(super::run::Cause::Upstream);
+        (stands_alone, state_of(run.state), run.state == RunState::AwaitingApproval, run.plan.is_some())
+    };
+    let (Some(run), Some(state)) = (runs.iter().max_by_key(telling), runs.iter().map(|run| state_of(run.state)).max())
+    else {
+        return status(StatusState::Success, "No stack to plan", listing);
+    };
+    match runs.len() {
+        1 => status(state, &describe(run), run.path()),
+        all if state == StatusState::Success => {
+            let changed = runs.iter().filter(|run| run.plan.is_some()).count();
+            status(state, &format!("All {all} runs passed, {changed} with changes"), listing)
+        }
+        _ => status(state, &format!("{}/{}: {}", run.environment, run.stack.name, describe(run)), run.path()),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::domain::run::RunKind::{Deploy, Pull};
+    use crate::domain::run::RunState::*;
+    use crate::domain::run::sample;
+
+    fn states(runs: &[Run]) -> Vec<StatusState> {
+        let revisions: Vec<_> = runs.iter().map(|run| run.revision.clone()).collect();
+        statuses(&revisions, runs).iter().map(|status| status.state).collect()
+    }
+
+    #[test]
+    fn the_summary_is_green_only_when_every_run_is() {
+        let with = |state| states(&[sample(1, Deploy, "a", Applied), sample(2, Deploy, "b", state)])[0];
+        assert_eq!(with(NoChanges), StatusState::Success);
+        assert_eq!(with(Applying), StatusState::Pending);
+        assert_eq!(with(Rejected), StatusState::Failure);
+        assert_eq!(with(Interrupted), StatusState::Error);
+    }
+
+    #[test]
+    fn a_pull_run_never_overwrites_a_deploy() {
+        let runs = [sample(1, Deploy, "a", AwaitingApproval), sample(2, Pull, "a", Planned)];
+        assert_eq!(states(&runs), [StatusState::Pending; 2]);
+    }
+
+    #[test]
+    fn planning_again_replaces_the_earlier_result() {
+        assert_eq!(states(&[sample(1, Pull, "a", Failed), sample(2, Pull, "a", Planned)]), [StatusState::Success; 2]);
+    }
+}

@@ -1,0 +1,166 @@
+//! A bare mirror of each repository: the one home of git2. Everything here blocks.
+
+mod checkout;
+
+use std::cell::Cell;
+use std::path::{Path, PathBuf};
+use std::sync::Once;
+
+use anyhow::{Context, Result};
+use git2::{
+    AutotagOption, Cred, FetchOptions, ObjectType, Oid, ProxyOptions, RemoteCallbacks, RemoteUpdateFlags, Repository,
+};
+use secrecy::{ExposeSecret, SecretString};
+
+use crate::artifacts::remove;
+
+pub struct Mirror(Repository);
+
+pub struct CommitInfo {
+    pub id: String,
+    pub title: String,
+    pub author: String,
+}
+
+/// The files of a commit, or of a merge.
+pub struct Tree<'a> {
+    repository: &'a Repository,
+    tree: git2::Tree<'a>,
+}
+
+#[derive(Debug, thiserror::Error)]
+#[error("this pull request conflicts with its target branch in {}; merge or rebase it, and push again", .0.join(", "))]
+pub struct Conflict(Vec<String>);
+
+impl Mirror {
+    pub fn open(path: &Path) -> Result<Self> {
+        Ok(Self(Repository::open_bare(path).or_else(|_| Repository::init_bare(path))?))
+    }
+
+    /// Fetches every branch, and the heads of `pulls`. The token goes by callback, never into a URL.
+    pub fn fetch(&self, url: &str, pulls: &[i64], token: Option<&SecretString>) -> Result<()> {
+        limit_waiting();
+        let offered = Cell::new(false);
+        let mut callbacks = RemoteCallbacks::new();
+        // libgit2 asks again for as long as it is given an answer.
+        callbacks.credentials(|_, _, _| match token.filter(|_| !offered.replace(true)) {
+            Some(token) => Cred::userpass_plaintext("x-access-token", token.expose_secret()),
+            None => Err(git2::Error::from_str("access denied; check the url, and that github.token may read it")),
+        });
+        let mut proxy = ProxyOptions::new();
+        proxy.auto();
+        let mut options = FetchOptions::new();
+        options.remote_callbacks(callbacks).proxy_options(proxy).download_tags(AutotagOption::None);
+        let pulls = pulls.iter().map(|number| format!("+{0}:{0}", pull_ref(*number)));
+        let refspecs: Vec<_> = pulls.chain(["+refs/heads/*:refs/heads/*".to_owned()]).collect();
+        self.remove_stale_locks()?;
+        let fetched = self.0.remote_anonymous(url).and_then(|mut remote| {
+            remote.download(&refspecs, Some(&mut options))?;
+            // Pruning first makes room for a branch `fix` that was `fix/x`.
+            remote.prune(None)?;
+            remote.update_tips(None, RemoteUpdateFlags::empty(), AutotagOption::None, None)
+        });
+        fetched.map_err(|error| anyhow::anyhow!("cannot fetch {url}: {}", error.message()))
+    }
+
+    /// Only one fetch runs at a time, so a lock on a ref is what a killed one left.
+    fn remove_stale_locks(&self) -> std::io::Result<()> {
+        let entries = walkdir::WalkDir::new(self.0.path().join("refs")).into_iter().flatten();
+        let paths = entries.map(walkdir::DirEntry::into_path).chain([self.0.path().join("packed-refs.lock")]);
+        paths.filter(|path| path.extension() == Some("lock".as_ref())).try_for_each(|path| remove(&path))
+    }
+
+    pub fn branch(&self, name: &str) -> Option<CommitInfo> {
+        self.tip(&format!("refs/heads/{name}"))
+    }
+
+    pub fn pull_head(&self, number: i64) -> Option<CommitInfo> {
+        self.tip(&pull_ref(number))
+    }
+
+    fn tip(&self, reference: &str) -> Option<CommitInfo> {
+        Some(describe(&self.0.find_reference(reference).ok()?.peel_to_commit().ok()?))
+    }
+
+    /// Whether `commit` is `tip` or one of its ancestors.
+    pub fn contains(&self, tip: &str, commit: &str) -> Result<bool> {
+        Ok(tip == commit || self.0.graph_descendant_of(Oid::from_str(tip)?, Oid::from_str(commit)?)?)
+    }
+
+    /// The files of `commit`, merged into `base` if there is one. Fails with [`Conflict`] where git would.
+    pub fn tree(&self, commit: &str, base: Option<&str>) -> Result<Tree<'_>> {
+        let commit = self.commit(commit)?;
+        let Some(base) = base else { return Ok(Tree { repository: &self.0, tree: commit.tree()? }) };
+        let mut merged = self.0.merge_commits(&self.commit(base)?, &commit, None)?;
+        if merged.has_conflicts() {
+            let entries = merged.conflicts()?.flatten().filter_map(|sides| sides.our.or(sides.their));
+            return Err(Conflict(entries.map(|entry| String::from_utf8_lossy(&entry.path).into()).collect()).into());
+        }
+        Ok(Tree { repository: &self.0, tree: self.0.find_tree(merged.write_tree_to(&self.0)?)? })
+    }
+
+    fn commit(&self, id: &str) -> Result<git2::Commit<'_>> {
+        self.0.find_commit(Oid::from_str(id)?).with_context(|| format!("the mirror does not have commit {id}"))
+    }
+}
+
+impl Tree<'_> {
+    pub fn file(&self, path: &str) -> Option<Vec<u8>> {
+        let entry = self.tree.get_path(Path::new(path)).ok()?;
+        Some(self.repository.find_blob(entry.id()).ok()?.content().to_vec())
+    }
+
+    pub fn is_dir(&self, path: &str) -> bool {
+        path == "." || self.tree.get_path(Path::new(path)).is_ok_and(|entry| entry.kind() == Some(ObjectType::Tree))
+    }
+}
+
+/// A repository on this machine, as a person works in it.
+pub struct WorkingCopy {
+    pub root: PathBuf,
+    pub branch: String,
+    /// Every commit to a branch changes a file below this directory.
+    pub refs: PathBuf,
+    pub has_bootstrap: bool,
+}
+
+impl WorkingCopy {
+    pub fn find(dir: &Path) -> Result<Self> {
+        let repository = Repository::discover(dir)
+            .ok()
+            .with_context(|| format!("{} is not in a git repository; run `git init` and commit", dir.display()))?;
+        let head = repository.head().ok().context("this repository has no commit yet; plangate plans commits")?;
+        anyhow::ensure!(head.is_branch(), "no branch is checked out; plangate follows a branch");
+        let tree = Tree { repository: &repository, tree: head.peel_to_tree()? };
+        Ok(Self {
+            root: repository.workdir().unwrap_or(repository.path()).canonicalize()?,
+            branch: head.shorthand()?.into(),
+            refs: repository.commondir().join("refs/heads"),
+            has_bootstrap: tree.is_dir(crate::domain::stack::BOOTSTRAP),
+        })
+    }
+}
+
+fn pull_ref(number: i64) -> String {
+    format!("refs/pull/{number}/head")
+}
+
+fn describe(commit: &git2::Commit<'_>) -> CommitInfo {
+    CommitInfo {
+        id: commit.id().to_string(),
+        title: String::from_utf8_lossy(commit.summary_bytes().unwrap_or_default()).chars().take(200).collect(),
+        author: String::from_utf8_lossy(commit.author().name_bytes()).into(),
+    }
+}
+
+/// By default libgit2 waits for a silent server for ever.
+fn limit_waiting() {
+    static ONCE: Once = Once::new();
+    ONCE.call_once(|| {
+        // SAFETY: these set two integers that only connections read, and every fetch comes through here first.
+        unsafe {
+            git2::opts::set_server_connect_timeout_in_milliseconds(20_000).ok();
+            git2::opts::set_server_timeout_in_milliseconds(120_000).ok();
+        }
+    });
+}

@@ -1,0 +1,132 @@
+//! Programs that outlive the daemon. Each runs under a supervisor, and all that is known about it is in one directory:
+//!
+//! | File | |
+//! |---|---|
+//! | `alive` | locked for as long as the supervisor or the program lives; unlike a process id, it is never reused |
+//! | `stdout`, `stderr` | its output; a pipe would kill it when the daemon died |
+//! | `interrupt`, `kill` | requests to the supervisor |
+//! | `exit` | its exit status, once it has ended |
+
+pub mod supervisor;
+
+use std::collections::BTreeMap;
+use std::ffi::OsString;
+use std::fs::{self, File};
+use std::io;
+use std::path::{Path, PathBuf};
+use std::sync::LazyLock;
+use std::time::Duration;
+
+use anyhow::{Context, Result};
+use serde::{Deserialize, Serialize};
+
+/// How often output and requests are looked for.
+pub const TICK: Duration = Duration::from_millis(20);
+
+/// How long an interrupted program that changes nothing may take to end.
+pub const GRACE: Duration = Duration::from_secs(10);
+
+/// Looked up once: after an upgrade has replaced the file, the kernel no longer gives its path.
+pub static OWN_BINARY: LazyLock<PathBuf> =
+    LazyLock::new(|| std::env::current_exe().unwrap_or_else(|_| "plangate".into()));
+
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Exit {
+    Code(i32),
+    Signal(i32),
+    /// It is gone, and nobody recorded how it ended.
+    Lost,
+}
+
+pub struct Launch<'a> {
+    pub program: &'a Path,
+    pub args: Vec<OsString>,
+    pub dir: &'a Path,
+    /// Its whole environment.
+    pub env: &'a BTreeMap<String, String>,
+}
+
+pub struct Process(PathBuf);
+
+impl Process {
+    /// The process that was, or will be, started in `dir`.
+    pub fn at(dir: PathBuf) -> Self {
+        Self(dir)
+    }
+
+    /// Every process that has a directory in `parent`.
+    pub fn all_in(parent: &Path) -> Vec<Self> {
+        fs::read_dir(parent).into_iter().flatten().flatten().map(|entry| Self(entry.path())).collect()
+    }
+
+    pub fn start(&self, launch: &Launch<'_>) -> Result<()> {
+        crate::artifacts::remove(&self.0)?;
+        fs::create_dir_all(&self.0)?;
+        // The lock is taken here and handed down as standard input, so there is no moment when it is running unseen.
+        File::create(self.0.join("alive"))?;
+        let alive = File::open(self.0.join("alive"))?;
+        alive.lock()?;
+        tokio::process::Command::new(&*OWN_BINARY)
+            .arg("supervise")
+            .arg(&self.0)
+            .arg("--")
+            .arg(launch.program)
+            .args(&launch.args)
+            .current_dir(launch.dir)
+            .env_clear()
+            .envs(launch.env)
+            .stdin(alive)
+            .stdout(File::create(self.stdout())?)
+            .stderr(File::create(self.stderr())?)
+            .spawn()
+            .context("cannot start the supervisor")?;
+        Ok(())
+    }
+
+    pub fn stdout(&self) -> PathBuf {
+        self.0.join("stdout")
+    }
+
+    pub fn stderr(&self) -> PathBuf {
+        self.0.join("stderr")
+    }
+
+    /// None while it runs.
+    pub fn exit(&self) -> Option<Exit> {
+        // In this order: the status is written before the lock is let go.
+        let is_alive = File::open(self.0.join("alive")).is_ok_and(|alive| alive.try_lock_shared().is_err());
+        let recorded = fs::read(self.0.join("exit")).ok().and_then(|bytes| serde_json::from_slice(&bytes).ok());
+        recorded.or((!is_alive).then_some(Exit::Lost))
+    }
+
+    pub async fn wait(&self) -> Exit {
+        loop {
+            match self.exit() {
+                Some(exit) => return exit,
+                None => tokio::time::sleep(TICK).await,
+            }
+        }
+    }
+
+    /// Sends one SIGINT, however often it is called: a second would make Terraform leave without saving.
+    pub fn interrupt(&self) -> io::Result<()> {
+        fs::write(self.0.join("interrupt"), "")
+    }
+
+    /// Ends its whole process group at once.
+    pub fn kill(&self) -> io::Result<()> {
+        fs::write(self.0.join("kill"), "")
+    }
+
+    /// Interrupts it, and kills it if that is not enough. Not for an apply.
+    pub async fn end(&self) -> io::Result<()> {
+        for request in [Self::interrupt, Self::kill] {
+            if self.exit().is_none() {
+                request(self)?;
+                tokio::time::timeout(GRACE, self.wait()).await.ok();
+            }
+        }
+        Ok(())
+    }
+}

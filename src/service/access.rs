@@ -1,0 +1,44 @@
+//! Who may do what.
+
+use super::{Error, Result};
+use crate::config::{Repo, Settings};
+use crate::domain::identity::Identity;
+use crate::domain::run::Run;
+
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub enum Right {
+    /// Being an admin is not enough: an environment's approvers are exactly those it lists.
+    Approve,
+    /// Reject, cancel and plan again: none of them applies anything.
+    Operate,
+    Administer,
+}
+
+pub fn is_admin(settings: &Settings, who: &Identity) -> bool {
+    who.is_among(&settings.admins)
+}
+
+fn may_view_repo(settings: &Settings, who: &Identity, repo: &Repo) -> bool {
+    is_admin(settings, who)
+        || who.is_among(&repo.viewers)
+        || repo.environments.iter().any(|environment| who.is_among(&environment.approvers))
+}
+
+pub fn visible_repos<'a>(settings: &'a Settings, who: &Identity) -> Vec<&'a str> {
+    settings.repos.iter().filter(|repo| may_view_repo(settings, who, repo)).map(|repo| repo.name.as_str()).collect()
+}
+
+pub fn may_view(settings: &Settings, who: &Identity, run: &Run) -> bool {
+    is_admin(settings, who) || settings.repo(run.repo()).is_some_and(|repo| may_view_repo(settings, who, repo))
+}
+
+pub fn require(settings: &Settings, who: &Identity, right: Right, run: &Run) -> Result<()> {
+    let environment = settings.environment(run.repo(), &run.environment);
+    let is_approver = environment.is_some_and(|environment| who.is_among(&environment.approvers));
+    let (granted, needed) = match right {
+        Right::Approve => (is_approver, "one of this environment's approvers"),
+        Right::Operate => (is_approver || is_admin(settings, who), "an admin or one of this environment's approvers"),
+        Right::Administer => (is_admin(settings, who), "an admin"),
+    };
+    if granted { Ok(()) } else { Err(Error::Forbidden(format!("{} is not {needed}", who.login))) }
+}

@@ -1,0 +1,110 @@
+//! What the web and the workers share.
+
+use std::collections::{BTreeMap, HashMap};
+use std::net::SocketAddr;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+
+use anyhow::Result;
+use tokio::sync::{Notify, watch};
+
+use crate::artifacts::DataDir;
+use crate::config::{Secret, Settings};
+use crate::github::GitHub;
+use crate::store::Store;
+
+pub struct App {
+    pub store: Store,
+    pub data: DataDir,
+    pub address: SocketAddr,
+    settings: watch::Sender<Arc<Settings>>,
+    github: Mutex<Option<Arc<GitHub>>>,
+    nudges: Mutex<HashMap<String, Arc<Notify>>>,
+    problems: Mutex<BTreeMap<Subject, String>>,
+}
+
+/// What a standing problem is about.
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Subject {
+    /// None for the server as a whole, whose problems only admins see.
+    pub repo: Option<String>,
+    pub topic: &'static str,
+}
+
+fn locked<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+impl App {
+    pub async fn open_store(settings: &Settings, data: &DataDir) -> Result<Store> {
+        Store::open(settings.database.as_ref().map(Secret::expose), &data.database()).await
+    }
+
+    pub async fn new(settings: Settings, data: DataDir, address: SocketAddr) -> Result<Self> {
+        let app = Self {
+            store: Self::open_store(&settings, &data).await?,
+            data,
+            address,
+            settings: watch::Sender::default(),
+            github: Mutex::default(),
+            nudges: Mutex::default(),
+            problems: Mutex::default(),
+        };
+        app.adopt(settings)?;
+        Ok(app)
+    }
+
+    /// Switches to `settings`, or leaves everything as it is.
+    pub fn adopt(&self, settings: Settings) -> Result<()> {
+        *locked(&self.github) = settings
+            .github
+            .as_ref()
+            .filter(|github| github.token.is_some())
+            .map(GitHub::new)
+            .transpose()?
+            .map(Arc::new);
+        for name in settings.without_effect() {
+            tracing::warn!("{name} is set, but has no effect in this version");
+        }
+        self.settings.send_replace(Arc::new(settings));
+        Ok(())
+    }
+
+    pub fn settings(&self) -> Arc<Settings> {
+        self.settings.borrow().clone()
+    }
+
+    pub fn watch_settings(&self) -> watch::Receiver<Arc<Settings>> {
+        self.settings.subscribe()
+    }
+
+    pub fn github(&self) -> Option<Arc<GitHub>> {
+        locked(&self.github).clone()
+    }
+
+    /// With no slash at the end.
+    pub fn public_url(&self) -> String {
+        self.settings().url_or(self.address)
+    }
+
+    /// Notified when the repository may have changed.
+    pub fn nudge(&self, repo: &str) -> Arc<Notify> {
+        locked(&self.nudges).entry(repo.into()).or_default().clone()
+    }
+
+    /// Shows a problem on the pages until it is cleared with None, and logs it when it is new.
+    pub fn set_problem(&self, repo: Option<&str>, topic: &'static str, problem: Option<String>) {
+        let subject = Subject { repo: repo.map(Into::into), topic };
+        let Some(problem) = problem else {
+            locked(&self.problems).remove(&subject);
+            return;
+        };
+        let problem = self.settings().masker().mask(&problem);
+        if locked(&self.problems).insert(subject, problem.clone()).as_ref() != Some(&problem) {
+            tracing::warn!(repo, topic, "{problem}");
+        }
+    }
+
+    pub fn problems(&self) -> BTreeMap<Subject, String> {
+        locked(&self.problems).clone()
+    }
+}

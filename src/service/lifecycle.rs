@@ -1,0 +1,72 @@
+//! The one path by which a run changes. Its new state, audit row and statuses are written in the caller's transaction.
+
+use super::{App, Error, Result};
+use crate::domain::audit::{AuditEntry, DAEMON};
+use crate::domain::revision::Source;
+use crate::domain::run::{Run, RunId, RunState};
+use crate::domain::stage::{StageName, StageStatus};
+use crate::domain::status::statuses;
+use crate::domain::transition::{Event, transition};
+use crate::store::{Db, Tx};
+
+pub async fn load(db: &mut Db, id: RunId) -> Result<Run> {
+    db.run(id).await?.ok_or_else(|| Error::NotFound(format!("there is no run {id}")))
+}
+
+/// Applies `event` to the run as it is stored now.
+pub async fn advance(tx: &mut Tx, id: RunId, event: Event, actor: &str) -> Result<Run> {
+    let before = load(tx, id).await?;
+    let action: &str = (&event).into();
+    let run = Run { updated_at: tx.now, ..transition(&before, event)? };
+    tx.save_run(&run).await?;
+    let news = run.error.clone().filter(|_| run.error != before.error);
+    tx.audit(AuditEntry::new(actor, action).on(&run).saying(news)).await?;
+    if run.state != before.state {
+        follow_with_stages(tx, &run).await?;
+    }
+    report(tx, run.source()).await?;
+    tracing::info!(run = run.id.0, actor, action, state = %run.state, "run moved on");
+    Ok(run)
+}
+
+/// [`advance`] by the daemon, in a transaction of its own.
+pub async fn record(app: &App, id: RunId, event: Event) -> Result<Run> {
+    let mut tx = app.store.write().await?;
+    let run = advance(&mut tx, id, event, DAEMON).await?;
+    tx.commit().await?;
+    Ok(run)
+}
+
+/// Queues whichever of the commit's statuses have changed.
+pub async fn report(tx: &mut Tx, source: &Source) -> anyhow::Result<()> {
+    let revisions = tx.revisions_of_commit(&source.repo, &source.commit).await?;
+    let runs = tx.runs_of_commit(&source.repo, &source.commit).await?;
+    for status in statuses(&revisions, &runs) {
+        tx.enqueue_status(&source.repo, &status).await?;
+    }
+    Ok(())
+}
+
+async fn follow_with_stages(tx: &mut Tx, run: &Run) -> anyhow::Result<()> {
+    match run.state {
+        RunState::Queued => tx.forget_stages(run.id).await,
+        RunState::Waiting | RunState::Planning => Ok(()),
+        RunState::AwaitingApproval => tx.start_stage(run.id, StageName::Approval).await,
+        RunState::Applying => {
+            let approvers: Vec<_> = tx.approvals(run.id).await?.into_iter().map(|approval| approval.login).collect();
+            let summary =
+                if approvers.is_empty() { "None needed".into() } else { format!("By {}", approvers.join(", ")) };
+            tx.finish_stage(run.id, StageStatus::Passed, Some(&summary)).await?;
+            tx.start_stage(run.id, StageName::Apply).await
+        }
+        RunState::Applied | RunState::NoChanges | RunState::Planned => {
+            tx.finish_stage(run.id, StageStatus::Passed, None).await
+        }
+        RunState::Failed | RunState::Rejected | RunState::Interrupted => {
+            tx.finish_stage(run.id, StageStatus::Failed, run.outcome.as_deref()).await
+        }
+        RunState::Cancelled | RunState::Superseded | RunState::Expired => {
+            tx.finish_stage(run.id, StageStatus::Skipped, run.outcome.as_deref()).await
+        }
+    }
+}

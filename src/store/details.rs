@@ -1,0 +1,94 @@
+//! What hangs off a run: stages, approvals and documents.
+
+use anyhow::Result;
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+
+use super::row::Columns;
+use super::{Db, Tx};
+use crate::domain::approval::Approval;
+use crate::domain::changes::Changes;
+use crate::domain::names::Report;
+use crate::domain::run::{Digest, RunId};
+use crate::domain::stage::{Stage, StageName, StageStatus};
+
+/// A value stored whole beside a run, as JSON.
+pub trait Document: Serialize + DeserializeOwned + Sync {
+    const NAME: &'static str;
+}
+
+impl Document for Changes {
+    const NAME: &'static str = "changes";
+}
+
+impl Document for Report {
+    const NAME: &'static str = "names";
+}
+
+impl Db {
+    pub async fn stages(&mut self, run: RunId) -> Result<Vec<Stage>> {
+        let rows = sqlx::query("SELECT * FROM stages WHERE run_id = $1").bind(run.0).fetch_all(self.link()).await?;
+        let mut stages = Vec::new();
+        for row in rows {
+            stages.push(Stage {
+                name: row.word("name")?,
+                status: row.word("status")?,
+                started_at: row.time("started_at")?,
+                finished_at: row.maybe_time("finished_at")?,
+                summary: row.maybe_text("summary")?,
+            });
+        }
+        stages.sort_by_key(|stage| stage.name);
+        Ok(stages)
+    }
+
+    pub async fn approvals(&mut self, run: RunId) -> Result<Vec<Approval>> {
+        let query = sqlx::query("SELECT * FROM approvals WHERE run_id = $1 ORDER BY at, login").bind(run.0);
+        let approval = |row: &sqlx::any::AnyRow| {
+            Ok(Approval { login: row.text("login")?, digest: Digest(row.text("digest")?), at: row.time("at")? })
+        };
+        query.fetch_all(self.link()).await?.iter().map(approval).collect()
+    }
+
+    pub async fn document<D: Document>(&mut self, run: RunId) -> Result<Option<D>> {
+        let query = sqlx::query("SELECT body FROM documents WHERE run_id = $1 AND name = $2").bind(run.0).bind(D::NAME);
+        query.fetch_optional(self.link()).await?.map(|row| row.json("body")).transpose()
+    }
+}
+
+impl Tx {
+    pub async fn start_stage(&mut self, run: RunId, name: StageName) -> Result<()> {
+        let sql = "INSERT INTO stages (run_id, name, status, started_at) VALUES ($1, $2, 'running', $3)";
+        let query = sqlx::query(sql).bind(run.0).bind(name.to_string()).bind(self.now.as_millisecond());
+        query.execute(self.link()).await?;
+        Ok(())
+    }
+
+    /// Ends whichever stage is running, if one is.
+    pub async fn finish_stage(&mut self, run: RunId, status: StageStatus, summary: Option<&str>) -> Result<()> {
+        let sql =
+            "UPDATE stages SET status = $2, finished_at = $3, summary = $4 WHERE run_id = $1 AND status = 'running'";
+        let query = sqlx::query(sql).bind(run.0).bind(status.to_string()).bind(self.now.as_millisecond());
+        query.bind(summary).execute(self.link()).await?;
+        Ok(())
+    }
+
+    pub async fn forget_stages(&mut self, run: RunId) -> Result<()> {
+        sqlx::query("DELETE FROM stages WHERE run_id = $1").bind(run.0).execute(self.link()).await?;
+        Ok(())
+    }
+
+    pub async fn add_approval(&mut self, run: RunId, approval: &Approval) -> Result<()> {
+        let sql = "INSERT INTO approvals (run_id, login, digest, at) VALUES ($1, $2, $3, $4)";
+        let query = sqlx::query(sql).bind(run.0).bind(&approval.login).bind(&approval.digest.0);
+        query.bind(approval.at.as_millisecond()).execute(self.link()).await?;
+        Ok(())
+    }
+
+    pub async fn save_document<D: Document>(&mut self, run: RunId, document: &D) -> Result<()> {
+        let sql = "INSERT INTO documents (run_id, name, body) VALUES ($1, $2, $3)
+                   ON CONFLICT (run_id, name) DO UPDATE SET body = excluded.body";
+        sqlx::query(sql).bind(run.0).bind(D::NAME).bind(serde_json::to_string(document)?).execute(self.link()).await?;
+        Ok(())
+    }
+}

@@ -1,0 +1,140 @@
+-- Every migration and query runs on SQLite and on PostgreSQL: BIGINT for flags and for times (milliseconds),
+-- TEXT for the rest, and ids from `sequences`.
+
+CREATE TABLE sequences (name TEXT PRIMARY KEY, value BIGINT NOT NULL);
+INSERT INTO sequences (name, value) VALUES ('transactions', 0);
+
+CREATE TABLE deliveries (
+    id BIGINT PRIMARY KEY,
+    repo TEXT NOT NULL,
+    guid TEXT NOT NULL,
+    commit_sha TEXT NOT NULL,
+    hint TEXT NOT NULL,
+    received_at BIGINT NOT NULL,
+    handled BIGINT NOT NULL DEFAULT 0
+);
+CREATE INDEX deliveries_unhandled ON deliveries (repo, id) WHERE handled = 0;
+CREATE INDEX deliveries_by_commit ON deliveries (commit_sha);
+
+CREATE TABLE pulls (
+    repo TEXT NOT NULL,
+    number BIGINT NOT NULL,
+    is_open BIGINT NOT NULL,
+    body TEXT NOT NULL,
+    PRIMARY KEY (repo, number)
+);
+
+CREATE TABLE revisions (
+    id BIGINT PRIMARY KEY,
+    repo TEXT NOT NULL,
+    pull BIGINT,
+    commit_sha TEXT NOT NULL,
+    base_sha TEXT,
+    fork BIGINT NOT NULL,
+    settings TEXT NOT NULL,
+    title TEXT NOT NULL,
+    author TEXT NOT NULL,
+    standing TEXT NOT NULL
+);
+CREATE INDEX revisions_current ON revisions (repo) WHERE standing = 'current';
+CREATE INDEX revisions_by_commit ON revisions (commit_sha);
+
+CREATE TABLE runs (
+    id BIGINT PRIMARY KEY,
+    revision_id BIGINT NOT NULL REFERENCES revisions (id),
+    environment TEXT NOT NULL,
+    stack TEXT NOT NULL,
+    dir TEXT NOT NULL,
+    kind TEXT NOT NULL,
+    state TEXT NOT NULL,
+    plan TEXT,
+    plan_used BIGINT NOT NULL DEFAULT 0,
+    stop_requested BIGINT NOT NULL DEFAULT 0,
+    error TEXT,
+    cause TEXT,
+    outcome TEXT,
+    notice TEXT,
+    -- Its bundle and working files have been removed.
+    swept BIGINT NOT NULL DEFAULT 0,
+    created_at BIGINT NOT NULL,
+    updated_at BIGINT NOT NULL
+);
+CREATE INDEX runs_by_revision ON runs (revision_id);
+CREATE INDEX runs_by_state ON runs (state, id);
+CREATE INDEX runs_by_stack ON runs (environment, stack, id);
+CREATE INDEX runs_unswept ON runs (id) WHERE swept = 0;
+
+CREATE TABLE stages (
+    run_id BIGINT NOT NULL REFERENCES runs (id),
+    name TEXT NOT NULL,
+    status TEXT NOT NULL,
+    started_at BIGINT NOT NULL,
+    finished_at BIGINT,
+    summary TEXT,
+    PRIMARY KEY (run_id, name)
+);
+
+CREATE TABLE documents (
+    run_id BIGINT NOT NULL REFERENCES runs (id),
+    name TEXT NOT NULL,
+    body TEXT NOT NULL,
+    PRIMARY KEY (run_id, name)
+);
+
+CREATE TABLE approvals (
+    run_id BIGINT NOT NULL REFERENCES runs (id),
+    login TEXT NOT NULL,
+    digest TEXT NOT NULL,
+    at BIGINT NOT NULL,
+    PRIMARY KEY (run_id, login)
+);
+
+CREATE TABLE audit (
+    id BIGINT PRIMARY KEY,
+    at BIGINT NOT NULL,
+    actor TEXT NOT NULL,
+    action TEXT NOT NULL,
+    repo TEXT,
+    run_id BIGINT,
+    digest TEXT,
+    detail TEXT
+);
+CREATE INDEX audit_by_run ON audit (run_id);
+
+-- One row a subject: a newer message replaces one that is not sent yet, and an equal one is not sent again.
+CREATE TABLE outbox (
+    subject TEXT PRIMARY KEY,
+    repo TEXT NOT NULL,
+    channel TEXT NOT NULL,
+    body TEXT NOT NULL,
+    urgent BIGINT NOT NULL,
+    sent BIGINT NOT NULL,
+    attempts BIGINT NOT NULL,
+    due_at BIGINT NOT NULL
+);
+CREATE INDEX outbox_unsent ON outbox (channel, due_at) WHERE sent = 0;
+
+CREATE TABLE bindings (
+    repo TEXT NOT NULL,
+    environment TEXT NOT NULL,
+    stack TEXT NOT NULL,
+    location TEXT NOT NULL UNIQUE,
+    PRIMARY KEY (repo, environment, stack)
+);
+
+CREATE TABLE bootstraps (
+    repo TEXT NOT NULL,
+    environment TEXT NOT NULL,
+    container TEXT NOT NULL,
+    moved BIGINT NOT NULL,
+    PRIMARY KEY (repo, environment)
+);
+
+CREATE TABLE credentials (
+    id BIGINT PRIMARY KEY,
+    hash TEXT NOT NULL UNIQUE,
+    kind TEXT NOT NULL,
+    login TEXT NOT NULL,
+    created_at BIGINT NOT NULL,
+    expires_at BIGINT
+);

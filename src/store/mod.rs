@@ -1,0 +1,131 @@
+//! The database: the one home of SQL. Reads need a [`Db`], writes a [`Tx`].
+
+mod audit;
+mod credentials;
+mod deliveries;
+mod details;
+mod outbox;
+mod revisions;
+mod row;
+mod runs;
+mod state;
+
+use std::ops::{Deref, DerefMut};
+use std::path::Path;
+use std::sync::Arc;
+
+use anyhow::{Context, Result};
+use jiff::Timestamp;
+use sqlx::any::AnyPoolOptions;
+use sqlx::pool::PoolConnection;
+use sqlx::{Any, AnyConnection, AnyPool, Executor, Transaction};
+use tokio::sync::{Mutex, OwnedMutexGuard, watch};
+
+pub use credentials::CredentialKind;
+pub use details::Document;
+pub use outbox::{Channel, Message};
+pub use runs::RunFilter;
+pub use state::Bootstrap;
+
+const SQLITE_SETUP: &str = "PRAGMA busy_timeout = 10000; PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL";
+
+#[derive(Clone)]
+pub struct Store {
+    pool: AnyPool,
+    /// Writers queue here in turn; left to SQLite, they would sleep and retry.
+    writer: Arc<Mutex<()>>,
+    commits: watch::Sender<()>,
+}
+
+impl Store {
+    /// Opens PostgreSQL at `url`, or else SQLite at `file`, and brings the schema up to date.
+    pub async fn open(url: Option<&str>, file: &Path) -> Result<Self> {
+        sqlx::any::install_default_drivers();
+        let file_url = url::Url::from_file_path(file).ok().context("the database needs an absolute path")?;
+        let url = url.map_or_else(|| format!("sqlite://{}?mode=rwc", file_url.path()), str::to_owned);
+        let pool = AnyPoolOptions::new().max_connections(8).after_connect(|connection, _| {
+            Box::pin(async move {
+                if connection.backend_name() == "SQLite" {
+                    connection.execute(SQLITE_SETUP).await?;
+                }
+                Ok(())
+            })
+        });
+        let pool = pool.connect(&url).await.context("cannot open the database")?;
+        sqlx::migrate!("src/store/migrations").run(&pool).await.context("cannot bring the database up to date")?;
+        Ok(Self { pool, writer: Arc::default(), commits: watch::Sender::new(()) })
+    }
+
+    pub async fn read(&self) -> Result<Db> {
+        Ok(Db(Link::Pooled(self.pool.acquire().await?)))
+    }
+
+    /// Begins a transaction. They run one at a time, so what it reads stays true until it commits.
+    pub async fn write(&self) -> Result<Tx> {
+        let turn = self.writer.clone().lock_owned().await;
+        let db = Db(Link::Transaction(self.pool.begin().await?));
+        let mut tx = Tx { db, now: Timestamp::now(), commits: self.commits.clone(), _turn: turn };
+        // Writing first takes the database's own lock, which keeps other processes out too.
+        tx.next_id("transactions").await?;
+        Ok(tx)
+    }
+
+    /// Changes after every commit by this process.
+    pub fn subscribe(&self) -> watch::Receiver<()> {
+        self.commits.subscribe()
+    }
+}
+
+enum Link {
+    Pooled(PoolConnection<Any>),
+    Transaction(Transaction<'static, Any>),
+}
+
+pub struct Db(Link);
+
+impl Db {
+    fn link(&mut self) -> &mut AnyConnection {
+        match &mut self.0 {
+            Link::Pooled(connection) => connection,
+            Link::Transaction(transaction) => transaction,
+        }
+    }
+}
+
+/// Rolls back unless committed.
+pub struct Tx {
+    db: Db,
+    pub now: Timestamp,
+    commits: watch::Sender<()>,
+    _turn: OwnedMutexGuard<()>,
+}
+
+impl Tx {
+    pub async fn commit(self) -> Result<()> {
+        if let Link::Transaction(transaction) = self.db.0 {
+            transaction.commit().await?;
+        }
+        self.commits.send_replace(());
+        Ok(())
+    }
+
+    async fn next_id(&mut self, sequence: &str) -> Result<i64> {
+        let sql = "INSERT INTO sequences (name, value) VALUES ($1, 1)
+                   ON CONFLICT (name) DO UPDATE SET value = sequences.value + 1 RETURNING value";
+        Ok(sqlx::query_scalar(sql).bind(sequence).fetch_one(self.link()).await?)
+    }
+}
+
+impl Deref for Tx {
+    type Target = Db;
+
+    fn deref(&self) -> &Db {
+        &self.db
+    }
+}
+
+impl DerefMut for Tx {
+    fn deref_mut(&mut self) -> &mut Db {
+        &mut self.db
+    }
+}

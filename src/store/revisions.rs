@@ -1,0 +1,54 @@
+//! Revisions.
+
+use anyhow::Result;
+use sqlx::any::AnyRow;
+
+use super::row::Columns;
+use super::{Db, Tx};
+use crate::domain::revision::{Revision, RevisionId, Source, Standing};
+
+pub(super) fn revision(row: &AnyRow) -> Result<Revision> {
+    let source = Source {
+        repo: row.text("repo")?,
+        pull: row.maybe_number("pull")?,
+        commit: row.text("commit_sha")?,
+        base: row.maybe_text("base_sha")?,
+        fork: row.flag("fork")?,
+        settings: row.text("settings")?,
+        title: row.text("title")?,
+        author: row.text("author")?,
+    };
+    Ok(Revision { id: RevisionId(row.number("revision_id")?), standing: row.word("standing")?, source })
+}
+
+impl Db {
+    /// At most one for the deployed branch, and one for each open pull request.
+    pub async fn current_revisions(&mut self, repo: &str) -> Result<Vec<Revision>> {
+        let sql = "SELECT id AS revision_id, revisions.* FROM revisions WHERE repo = $1 AND standing = 'current'";
+        sqlx::query(sql).bind(repo).fetch_all(self.link()).await?.iter().map(revision).collect()
+    }
+
+    pub async fn revisions_of_commit(&mut self, repo: &str, commit: &str) -> Result<Vec<Revision>> {
+        let sql = "SELECT id AS revision_id, revisions.* FROM revisions WHERE commit_sha = $1 AND repo = $2";
+        sqlx::query(sql).bind(commit).bind(repo).fetch_all(self.link()).await?.iter().map(revision).collect()
+    }
+}
+
+impl Tx {
+    pub async fn add_revision(&mut self, source: Source) -> Result<Revision> {
+        let id = self.next_id("revisions").await?;
+        let sql =
+            "INSERT INTO revisions (id, repo, pull, commit_sha, base_sha, fork, settings, title, author, standing)
+                   VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, 'current')";
+        let query = sqlx::query(sql).bind(id).bind(&source.repo).bind(source.pull).bind(&source.commit);
+        let query = query.bind(source.base.as_deref()).bind(i64::from(source.fork)).bind(&source.settings);
+        query.bind(&source.title).bind(&source.author).execute(self.link()).await?;
+        Ok(Revision { id: RevisionId(id), standing: Standing::Current, source })
+    }
+
+    pub async fn set_standing(&mut self, revision: RevisionId, standing: Standing) -> Result<()> {
+        let query = sqlx::query("UPDATE revisions SET standing = $2 WHERE id = $1");
+        query.bind(revision.0).bind(standing.to_string()).execute(self.link()).await?;
+        Ok(())
+    }
+}

@@ -1,0 +1,152 @@
+//! Runs.
+
+use anyhow::Result;
+use serde::Deserialize;
+use sqlx::AssertSqlSafe;
+use sqlx::any::AnyRow;
+
+use super::revisions::revision;
+use super::row::Columns;
+use super::{Db, Tx};
+use crate::domain::revision::{Revision, RevisionId};
+use crate::domain::run::{Run, RunId, RunKind, RunState};
+use crate::domain::stack::Stack;
+
+macro_rules! select_runs {
+    ($rest:literal) => {
+        concat!(
+            "SELECT runs.*, repo, pull, commit_sha, base_sha, fork, settings, title, author, standing
+             FROM runs JOIN revisions ON revisions.id = runs.revision_id ",
+            $rest
+        )
+    };
+}
+
+#[derive(Debug, Clone, Default, Deserialize)]
+#[serde(default)]
+pub struct RunFilter {
+    pub repo: Option<String>,
+    /// A whole commit id, or its beginning.
+    pub commit: Option<String>,
+    pub kind: Option<RunKind>,
+    pub state: Option<RunState>,
+    pub stack: Option<String>,
+    pub environment: Option<String>,
+    /// Only runs older than this one.
+    pub before: Option<RunId>,
+    pub limit: Option<usize>,
+}
+
+fn run(row: &AnyRow) -> Result<Run> {
+    Ok(Run {
+        id: RunId(row.number("id")?),
+        revision: revision(row)?,
+        environment: row.text("environment")?,
+        stack: Stack { name: row.text("stack")?, dir: row.text("dir")? },
+        kind: row.word("kind")?,
+        state: row.word("state")?,
+        plan: row.json("plan")?,
+        plan_used: row.flag("plan_used")?,
+        stop_requested: row.flag("stop_requested")?,
+        error: row.maybe_text("error")?,
+        cause: row.maybe_text("cause")?.map(|cause| cause.parse()).transpose()?,
+        outcome: row.maybe_text("outcome")?,
+        notice: row.maybe_text("notice")?,
+        created_at: row.time("created_at")?,
+        updated_at: row.time("updated_at")?,
+    })
+}
+
+impl Db {
+    pub async fn run(&mut self, id: RunId) -> Result<Option<Run>> {
+        let row = sqlx::query(select_runs!("WHERE runs.id = $1")).bind(id.0).fetch_optional(self.link()).await?;
+        row.as_ref().map(run).transpose()
+    }
+
+    /// Every run that is not final, and those whose files are still to be removed. Oldest first.
+    pub async fn unswept_runs(&mut self) -> Result<Vec<Run>> {
+        let query = sqlx::query(select_runs!("WHERE swept = 0 ORDER BY runs.id"));
+        query.fetch_all(self.link()).await?.iter().map(run).collect()
+    }
+
+    pub async fn runs_of_revision(&mut self, id: RevisionId) -> Result<Vec<Run>> {
+        let query = sqlx::query(select_runs!("WHERE revision_id = $1 ORDER BY runs.id")).bind(id.0);
+        query.fetch_all(self.link()).await?.iter().map(run).collect()
+    }
+
+    pub async fn runs_of_commit(&mut self, repo: &str, commit: &str) -> Result<Vec<Run>> {
+        let query = sqlx::query(select_runs!("WHERE commit_sha = $1 AND repo = $2")).bind(commit).bind(repo);
+        query.fetch_all(self.link()).await?.iter().map(run).collect()
+    }
+
+    /// Newest first, and only from `repos`.
+    pub async fn find_runs(&mut self, repos: &[&str], filter: &RunFilter, limit: usize) -> Result<Vec<Run>> {
+        let mut values: Vec<String> = Vec::new();
+        let mut placeholder = |value: String| {
+            values.push(value);
+            format!("${}", values.len() + 2)
+        };
+        // The empty name keeps the list valid SQL when there is no repository.
+        let repos: Vec<_> = repos.iter().chain(&[""]).map(|repo| placeholder(repo.to_string())).collect();
+        let mut conditions = vec![format!("repo IN ({})", repos.join(", "))];
+        let commit = filter.commit.as_deref().map(str::to_lowercase);
+        for (comparison, value) in [
+            ("repo =", filter.repo.as_deref().map(str::to_lowercase)),
+            // A range finds a commit by its beginning through the index; `g` follows every hex digit.
+            ("commit_sha <", commit.as_ref().map(|start| format!("{start}g"))),
+            ("commit_sha >=", commit),
+            ("kind =", filter.kind.map(|kind| kind.to_string())),
+            ("state =", filter.state.map(|state| state.to_string())),
+            ("stack =", filter.stack.clone()),
+            ("environment =", filter.environment.clone()),
+        ] {
+            conditions.extend(value.map(|value| format!("{comparison} {}", placeholder(value))));
+        }
+        let sql = format!(
+            "{} AND {} ORDER BY runs.id DESC LIMIT $2",
+            select_runs!("WHERE runs.id < $1"),
+            conditions.join(" AND ")
+        );
+        let query = sqlx::query(AssertSqlSafe(sql)).bind(filter.before.map_or(i64::MAX, |id| id.0));
+        let query = values.into_iter().fold(query.bind(i64::try_from(limit)?), |query, value| query.bind(value));
+        query.fetch_all(self.link()).await?.iter().map(run).collect()
+    }
+}
+
+impl Tx {
+    pub async fn add_run(&mut self, revision: &Revision, environment: &str, stack: &Stack) -> Result<Run> {
+        let id = RunId(self.next_id("runs").await?);
+        let run = Run::new(id, revision.clone(), environment.into(), stack.clone(), self.now);
+        let sql = "INSERT INTO runs (id, revision_id, environment, stack, dir, kind, state, created_at, updated_at)
+                   VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $8)";
+        let query =
+            sqlx::query(sql).bind(id.0).bind(revision.id.0).bind(environment).bind(&stack.name).bind(&stack.dir);
+        let query = query.bind(run.kind.to_string()).bind(run.state.to_string()).bind(self.now.as_millisecond());
+        query.execute(self.link()).await?;
+        Ok(run)
+    }
+
+    pub async fn save_run(&mut self, run: &Run) -> Result<()> {
+        let sql = "UPDATE runs SET state = $2, plan = $3, plan_used = $4, stop_requested = $5, error = $6, cause = $7,
+                   outcome = $8, notice = $9, updated_at = $10 WHERE id = $1";
+        sqlx::query(sql)
+            .bind(run.id.0)
+            .bind(run.state.to_string())
+            .bind(run.plan.as_ref().map(serde_json::to_string).transpose()?)
+            .bind(i64::from(run.plan_used))
+            .bind(i64::from(run.stop_requested))
+            .bind(run.error.as_deref())
+            .bind(run.cause.map(|cause| cause.to_string()))
+            .bind(run.outcome.as_deref())
+            .bind(run.notice.as_deref())
+            .bind(run.updated_at.as_millisecond())
+            .execute(self.link())
+            .await?;
+        Ok(())
+    }
+
+    pub async fn mark_swept(&mut self, run: RunId) -> Result<()> {
+        sqlx::query("UPDATE runs SET swept = 1 WHERE id = $1").bind(run.0).execute(self.link()).await?;
+        Ok(())
+    }
+}

@@ -1,0 +1,102 @@
+//! Terraform's commands. Their JSON is read, and their exit status decides.
+
+use std::ffi::OsString;
+use std::fs::{self, File};
+use std::io::BufReader;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Result, bail};
+use serde_json::{Map, Value};
+
+use super::session::{Finished, Output, Session};
+use super::show::{self, Reduced};
+use super::state::StateFile;
+use super::stream;
+use crate::artifacts::log::StageLog;
+use crate::process::Exit;
+
+const APPLY: &str = "apply";
+
+fn words(command: &str) -> Vec<OsString> {
+    command.split(' ').map(Into::into).collect()
+}
+
+fn option(name: &str, path: &Path) -> OsString {
+    [name.as_ref(), "=".as_ref(), path.as_os_str()].into_iter().collect()
+}
+
+impl Session {
+    pub async fn init(&self, backend_files: &[PathBuf], log: &StageLog) -> Result<()> {
+        let mut args = words("init -json -input=false -no-color");
+        args.extend(backend_files.iter().map(|file| option("-backend-config", file)));
+        self.run("init", args, Output::Log, log).await?.require_success()
+    }
+
+    pub async fn validate(&self, log: &StageLog) -> Result<()> {
+        let mut finished = self.run("validate", words("validate -json -no-color"), Output::Data, log).await?;
+        let report = fs::read(self.process("validate").stdout())?;
+        for diagnostic in stream::validation(&report, &self.masker).unwrap_or_default() {
+            log.line(&diagnostic.to_log())?;
+            finished.errors.extend(diagnostic.is_error.then_some(diagnostic));
+        }
+        finished.require_success()
+    }
+
+    /// Saves a plan in the workspace, and says whether it changes anything. It takes no lock, so it needs no right
+    /// to write.
+    pub async fn plan(&self, variables: &Map<String, Value>, log: &StageLog) -> Result<bool> {
+        // A `-var-file` beats the repository's `*.auto.tfvars`, and unlike `-var` may name an undeclared variable.
+        fs::write(self.workspace.variables(), serde_json::to_vec(variables)?)?;
+        let mut args = words("plan -json -input=false -lock=false -detailed-exitcode");
+        args.extend([option("-var-file", &self.workspace.variables()), option("-out", &self.workspace.plan())]);
+        let finished = self.run("plan", args, Output::Log, log).await?;
+        match finished.exit {
+            Exit::Code(0) => Ok(false),
+            Exit::Code(2) => Ok(true),
+            _ => bail!("{}", finished.problem()),
+        }
+    }
+
+    /// The saved plan's redacted changes. Its raw JSON is not kept.
+    pub async fn show(&self, log: &StageLog) -> Result<Reduced> {
+        let mut args = words("show -json");
+        args.push(self.workspace.plan().into());
+        self.run("show", args, Output::Data, log).await?.require_success()?;
+        let raw = self.process("show").stdout();
+        let (json, masker) = (BufReader::new(File::open(&raw)?), self.masker.clone());
+        fs::remove_file(raw)?;
+        tokio::task::spawn_blocking(move || show::reduce(json, &masker)).await?
+    }
+
+    pub fn start_apply(&self) -> Result<()> {
+        let mut args = words("apply -json -input=false");
+        args.push(self.workspace.plan().into());
+        self.start(APPLY, args).map(drop)
+    }
+
+    /// Follows the apply to its end, whichever daemon started it. Stopping interrupts it once, and goes on waiting.
+    pub async fn follow_apply(&self, log: &StageLog) -> Result<Finished> {
+        let process = self.process(APPLY);
+        let mut following = std::pin::pin!(self.follow(&process, Output::Log, log));
+        if let Some(finished) = self.stop.run_until_cancelled(&mut following).await {
+            return finished;
+        }
+        if process.exit().is_none() {
+            process.interrupt()?;
+        }
+        following.await
+    }
+
+    /// None if the backend holds no state.
+    pub async fn pull_state(&self, log: &StageLog) -> Result<Option<StateFile>> {
+        self.run("pull", words("state pull"), Output::Data, log).await?.require_success()?;
+        StateFile::read(&self.process("pull").stdout())
+    }
+
+    /// Never forced: Terraform refuses to overwrite a newer state, or another lineage.
+    pub async fn push_state(&self, file: &Path, log: &StageLog) -> Result<()> {
+        let mut args = words("state push -no-color -lock-timeout=30s");
+        args.push(file.into());
+        self.run("push", args, Output::Log, log).await?.require_success()
+    }
+}

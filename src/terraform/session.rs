@@ -1,0 +1,127 @@
+//! Runs Terraform under the supervisor, and turns its output into a log as it comes.
+
+use std::collections::BTreeMap;
+use std::ffi::OsString;
+use std::fs::File;
+use std::io::Read;
+use std::path::PathBuf;
+
+use anyhow::{Result, bail};
+use tokio_util::sync::CancellationToken;
+
+use super::stream::{Diagnostic, Renderer};
+use crate::artifacts::Workspace;
+use crate::artifacts::log::StageLog;
+use crate::mask::Masker;
+use crate::process::{Exit, Launch, Process, TICK};
+
+const ERRORS_SHOWN: usize = 5;
+
+/// One program, one identity and one directory, for a series of commands.
+pub struct Session {
+    pub binary: PathBuf,
+    pub env: BTreeMap<String, String>,
+    pub workspace: Workspace,
+    /// The root module, inside the workspace.
+    pub dir: PathBuf,
+    /// Where each command gets a directory for its [`Process`].
+    pub processes: PathBuf,
+    pub masker: Masker,
+    pub stop: CancellationToken,
+}
+
+pub struct Finished {
+    pub exit: Exit,
+    pub errors: Vec<Diagnostic>,
+}
+
+/// What a command's standard output is.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Output {
+    Log,
+    /// A document for the daemon. It may hold secrets in clear, so it stays out of the log.
+    Data,
+}
+
+impl Finished {
+    pub fn succeeded(&self) -> bool {
+        self.exit == Exit::Code(0)
+    }
+
+    /// What went wrong, for a person.
+    pub fn problem(&self) -> String {
+        let mut lines: Vec<_> = self.errors.iter().take(ERRORS_SHOWN).map(ToString::to_string).collect();
+        match self.exit {
+            _ if self.errors.len() > ERRORS_SHOWN => lines.push("More errors are in the log.".into()),
+            _ if !lines.is_empty() => {}
+            Exit::Code(code) => lines.push(format!("Terraform ended with status {code}; see the log")),
+            Exit::Signal(signal) => lines.push(format!("Terraform was killed by signal {signal}")),
+            Exit::Lost => lines.push("Terraform is gone, and how it ended was not recorded".into()),
+        }
+        lines.join("\n")
+    }
+
+    pub(super) fn require_success(self) -> Result<()> {
+        if !self.succeeded() {
+            bail!("{}", self.problem());
+        }
+        Ok(())
+    }
+}
+
+impl Session {
+    pub(super) fn process(&self, step: &str) -> Process {
+        Process::at(self.processes.join(step))
+    }
+
+    pub(super) fn start(&self, step: &str, args: Vec<OsString>) -> Result<Process> {
+        let mut env = self.env.clone();
+        env.entry("HOME".into()).or_insert_with(|| self.workspace.home().to_string_lossy().into());
+        env.extend([("TF_IN_AUTOMATION".into(), "1".into()), ("TF_INPUT".into(), "0".into())]);
+        let process = self.process(step);
+        process.start(&Launch { program: &self.binary, args, dir: &self.dir, env: &env })?;
+        Ok(process)
+    }
+
+    /// Runs a command that can be ended without harm.
+    pub(super) async fn run(
+        &self,
+        step: &str,
+        args: Vec<OsString>,
+        output: Output,
+        log: &StageLog,
+    ) -> Result<Finished> {
+        let process = self.start(step, args)?;
+        tokio::select! {
+            finished = self.follow(&process, output, log) => finished,
+            () = self.stop.cancelled() => {
+                process.end().await?;
+                bail!("stopped")
+            }
+        }
+    }
+
+    /// Logs the process's output from its beginning until it ends.
+    pub(super) async fn follow(&self, process: &Process, output: Output, log: &StageLog) -> Result<Finished> {
+        let mut renderer = Renderer::new(self.masker.clone());
+        let mut stdout = File::open(process.stdout()).ok().filter(|_| output == Output::Log);
+        let mut stderr = File::open(process.stderr()).ok();
+        let mut chunk = vec![0; 1 << 16];
+        loop {
+            // Asked before reading, so that no output comes between the last read and the end.
+            let exit = process.exit();
+            let out = stdout.as_mut().map_or(Ok(0), |file| file.read(&mut chunk))?;
+            log.write(&renderer.stdout(&chunk[..out]))?;
+            let err = stderr.as_mut().map_or(Ok(0), |file| file.read(&mut chunk))?;
+            log.write(&renderer.stderr(&chunk[..err]))?;
+            match exit {
+                _ if out + err > 0 => tokio::task::yield_now().await,
+                None => tokio::time::sleep(TICK).await,
+                Some(exit) => {
+                    log.write(&renderer.finish())?;
+                    return Ok(Finished { exit, errors: renderer.errors().to_vec() });
+                }
+            }
+        }
+    }
+}

@@ -1,0 +1,168 @@
+//! The parts of `show -json` that are read. They hold secrets in clear, so none is `Debug`.
+
+use std::collections::BTreeMap;
+use std::io::{BufReader, Read};
+
+use anyhow::{anyhow, ensure};
+use serde::Deserialize;
+use serde_json::Value as Json;
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+pub struct Plan {
+    format_version: String,
+    errored: bool,
+    pub variables: BTreeMap<String, Variable>,
+    pub planned_values: Option<Values>,
+    pub prior_state: State,
+    pub resource_changes: Vec<Resource>,
+    pub resource_drift: Vec<Resource>,
+    pub output_changes: BTreeMap<String, Change>,
+    pub configuration: Configuration,
+}
+
+impl Plan {
+    pub fn read(json: impl Read) -> anyhow::Result<Self> {
+        let plan: Self = serde_json::from_reader(BufReader::new(json)).map_err(|error| {
+            // Only a complaint about the data quotes it.
+            let cause = if error.is_data() {
+                format!("unexpected value at line {} column {}", error.line(), error.column())
+            } else {
+                error.to_string()
+            };
+            anyhow!("cannot read the plan from `show -json`: {cause}")
+        })?;
+        ensure!(!plan.errored, "the plan ended in an error and cannot be applied; see the log");
+        ensure!(
+            plan.format_version.starts_with("1.") && plan.planned_values.is_some(),
+            "`show -json` did not print a plan in format 1.x; use a 1.x release of Terraform or OpenTofu"
+        );
+        Ok(plan)
+    }
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+pub struct Variable {
+    pub value: Json,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+pub struct State {
+    pub values: Values,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+pub struct Values {
+    pub outputs: BTreeMap<String, Output>,
+    pub root_module: ModuleValues,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+pub struct Output {
+    pub sensitive: bool,
+    pub value: Json,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+pub struct ModuleValues {
+    resources: Vec<ResourceValues>,
+    child_modules: Vec<ModuleValues>,
+}
+
+impl ModuleValues {
+    /// Those of this module and of all below it.
+    pub fn all_resources(&self) -> Vec<&ResourceValues> {
+        self.resources.iter().chain(self.child_modules.iter().flat_map(Self::all_resources)).collect()
+    }
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+pub struct ResourceValues {
+    pub address: String,
+    pub mode: String,
+    pub values: Json,
+    pub sensitive_values: Json,
+}
+
+#[derive(Deserialize)]
+pub struct Resource {
+    pub address: String,
+    pub mode: String,
+    #[serde(rename = "type")]
+    pub resource_type: String,
+    pub previous_address: Option<String>,
+    pub deposed: Option<String>,
+    pub action_reason: Option<String>,
+    pub change: Change,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+pub struct Change {
+    pub actions: Vec<String>,
+    pub before: Json,
+    pub after: Json,
+    pub after_unknown: Json,
+    pub before_sensitive: Json,
+    pub after_sensitive: Json,
+    pub replace_paths: Vec<Vec<Json>>,
+    pub importing: Option<Json>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+pub struct Configuration {
+    pub root_module: Module,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+pub struct Module {
+    pub variables: BTreeMap<String, VariableBlock>,
+    pub outputs: BTreeMap<String, OutputBlock>,
+    pub resources: Vec<ResourceBlock>,
+    pub module_calls: BTreeMap<String, ModuleCall>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+pub struct VariableBlock {
+    pub sensitive: bool,
+    pub default: Json,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+pub struct OutputBlock {
+    pub sensitive: bool,
+    pub expression: Json,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+pub struct ResourceBlock {
+    /// Within its module.
+    pub address: String,
+    pub provisioners: Vec<ProvisionerBlock>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+pub struct ProvisionerBlock {
+    #[serde(rename = "type")]
+    pub kind: String,
+    pub expressions: BTreeMap<String, Json>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+pub struct ModuleCall {
+    pub expressions: BTreeMap<String, Json>,
+    pub module: Module,
+}

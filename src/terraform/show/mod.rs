@@ -1,0 +1,144 @@
+//! Reduces `show -json`, which holds every secret in clear, to changes that may be stored and shown.
+
+mod document;
+mod redact;
+mod secrets;
+#[cfg(test)]
+mod tests;
+
+use std::collections::{BTreeSet, HashMap, HashSet};
+use std::io::Read;
+
+use anyhow::bail;
+use serde_json::Value as Json;
+
+use crate::domain::changes::{Action, Changes, OutputChange, Provisioner, ResourceChange, Value, block_address};
+use crate::mask::Masker;
+use document::{Change, Module, Plan, ProvisionerBlock, Resource};
+use redact::{Place, Redactor, Side};
+use secrets::Secrets;
+
+pub struct Reduced {
+    pub changes: Changes,
+    /// The plan's sensitive values, in clear, for masking its logs. Keep them only where the plan itself is kept.
+    pub secrets: Vec<String>,
+}
+
+/// Terraform's markers miss copies of a sensitive value, so each is also hidden wherever else it turns up.
+pub fn reduce(json: impl Read, masker: &Masker) -> anyhow::Result<Reduced> {
+    let plan = Plan::read(json)?;
+    let Secrets { texts, collections } = Secrets::of(&plan);
+    let redactor = Redactor { masker: masker.with(texts.iter().cloned()), collections };
+
+    let mut provisioners = HashMap::new();
+    find_provisioners(&plan.configuration.root_module, "", &mut provisioners);
+    let mut changes = Changes { prior_resources: prior_resources(&plan), ..Changes::default() };
+    for resource in &plan.resource_changes {
+        let Some(mut change) = resource_change(resource, &redactor)? else { continue };
+        if matches!(change.action, Action::Create | Action::Replace | Action::Delete)
+            && let Some(blocks) = provisioners.get(&block_address(&resource.address))
+        {
+            change.provisioners = blocks.iter().map(|block| provisioner(block, &redactor)).collect();
+        }
+        changes.resources.push(change);
+    }
+    for resource in &plan.resource_drift {
+        // Terraform lists moves here too, but they come from the code.
+        changes.drift.extend(resource_change(resource, &redactor)?.filter(|change| change.action != Action::Move));
+    }
+    for (name, change) in &plan.output_changes {
+        let Some(action) = action(change)? else { continue };
+        changes.outputs.push(OutputChange {
+            name: redactor.masker.mask(name),
+            action,
+            before: redactor.value(Place::output(change), Side::Before),
+            after: redactor.value(Place::output(change), Side::After),
+        });
+    }
+    Ok(Reduced { changes, secrets: texts.into_iter().collect() })
+}
+
+fn action(change: &Change) -> anyhow::Result<Option<Action>> {
+    let actions: Vec<&str> = change.actions.iter().map(String::as_str).collect();
+    Ok(Some(match actions[..] {
+        ["no-op"] => return Ok(None),
+        ["create"] => Action::Create,
+        ["update"] => Action::Update,
+        ["delete"] => Action::Delete,
+        ["read"] => Action::Read,
+        ["forget"] => Action::Forget,
+        ["delete" | "forget", "create"] | ["create", "delete" | "forget"] => Action::Replace,
+        // To leave it out would have someone approve a change they never saw.
+        _ => bail!("the plan has an action that plangate cannot show, {actions:?}; upgrade plangate"),
+    }))
+}
+
+fn resource_change(resource: &Resource, redactor: &Redactor) -> anyhow::Result<Option<ResourceChange>> {
+    // OpenTofu lists the opening of ephemeral resources, which changes nothing.
+    if resource.mode == "ephemeral" {
+        return Ok(None);
+    }
+    let change = &resource.change;
+    let previous_address = resource.previous_address.as_ref().filter(|previous| **previous != resource.address);
+    let action = match action(change)? {
+        Some(action) => action,
+        None if change.importing.is_some() => Action::Import,
+        None if previous_address.is_some() => Action::Move,
+        None => return Ok(None),
+    };
+    let place = Place::resource(change);
+    Ok(Some(ResourceChange {
+        address: redactor.address(&resource.address, &resource.resource_type),
+        resource_type: resource.resource_type.clone(),
+        action,
+        file: None,
+        reason: resource.action_reason.clone(),
+        previous_address: previous_address.map(|address| redactor.address(address, &resource.resource_type)),
+        importing: change.importing.as_ref().map(|import| match import["id"].as_str() {
+            Some(id) => redactor.masker.mask(id),
+            None => redactor.value(Place::constant(&import["identity"]), Side::After).to_string(),
+        }),
+        deposed: resource.deposed.clone(),
+        create_before_destroy: action == Action::Replace && change.actions[0] == "create",
+        before: redactor.value(place, Side::Before),
+        after: redactor.value(place, Side::After),
+        replace_paths: change.replace_paths.iter().map(|path| redactor.path(place, path)).collect(),
+        provisioners: Vec::new(),
+    }))
+}
+
+fn find_provisioners<'a>(module: &'a Module, prefix: &str, found: &mut HashMap<String, &'a [ProvisionerBlock]>) {
+    for resource in &module.resources {
+        found.insert(format!("{prefix}{}", resource.address), &resource.provisioners);
+    }
+    for (name, call) in &module.module_calls {
+        find_provisioners(&call.module, &format!("{prefix}module.{name}."), found);
+    }
+}
+
+fn provisioner(block: &ProvisionerBlock, redactor: &Redactor) -> Provisioner {
+    let argument = |expression: &Json| match expression.get("constant_value") {
+        Some(value) => redactor.value(Place::constant(value), Side::After),
+        None => Value::Unknown,
+    };
+    let references = block.expressions.values().filter_map(|expression| expression["references"].as_array()).flatten();
+    let references: BTreeSet<_> = references.filter_map(Json::as_str).map(|name| redactor.masker.mask(name)).collect();
+    Provisioner {
+        kind: block.kind.clone(),
+        arguments: block.expressions.iter().map(|(name, expression)| (name.clone(), argument(expression))).collect(),
+        references: references.into_iter().collect(),
+    }
+}
+
+/// `prior_state` is the state after the refresh: it has lost what was deleted outside, and gained what is imported.
+fn prior_resources(plan: &Plan) -> u32 {
+    let refreshed = plan.prior_state.values.root_module.all_resources();
+    let refreshed = refreshed.iter().map(|resource| (&resource.mode, &resource.address));
+    let drifted = plan.resource_drift.iter().map(|resource| (&resource.mode, &resource.address));
+    let mut addresses: HashSet<&String> =
+        refreshed.chain(drifted).filter(|(mode, _)| *mode == "managed").map(|(_, address)| address).collect();
+    for imported in plan.resource_changes.iter().filter(|resource| resource.change.importing.is_some()) {
+        addresses.remove(&imported.address);
+    }
+    addresses.len().try_into().unwrap_or(u32::MAX)
+}

@@ -1,0 +1,163 @@
+use serde_json::json;
+
+use super::*;
+use crate::domain::changes::Step;
+
+/// From Terraform: an update of a secret, a replacement, a move, an import and a forgotten resource.
+const CAPTURED: &str = include_str!("captured_plan.json");
+
+fn reduced(mut plan: Json) -> anyhow::Result<Changes> {
+    plan["format_version"] = json!("1.2");
+    plan["planned_values"] = json!({});
+    Ok(reduce(plan.to_string().as_bytes(), &Masker::new(["CREDENTIAL".to_owned()]))?.changes)
+}
+
+fn resource(address: &str, change: Json) -> Json {
+    json!({"address": address, "mode": "managed", "type": "terraform_data", "change": change})
+}
+
+fn one(change: Json) -> ResourceChange {
+    reduced(json!({"resource_changes": [resource("terraform_data.a", change)]})).unwrap().resources.remove(0)
+}
+
+fn rows(change: &ResourceChange) -> Vec<String> {
+    let side = |value: Option<String>| value.unwrap_or("-".to_owned());
+    let rows = change.attributes().into_iter().map(|row| {
+        let forces = if row.forces_replacement { " !" } else { "" };
+        format!("{}: {} -> {}{forces}", row.path, side(row.before), side(row.after))
+    });
+    rows.collect()
+}
+
+#[test]
+fn a_real_plan_keeps_its_changes_and_loses_its_secrets() {
+    let Reduced { changes, secrets } = reduce(CAPTURED.as_bytes(), &Masker::default()).unwrap();
+    let stored = serde_json::to_string(&changes).unwrap();
+    assert!(!stored.contains("HUNTER2"), "{stored}");
+    assert_eq!(serde_json::from_str::<Changes>(&stored).unwrap(), changes);
+    assert_eq!(secrets, ["HUNTER2-new", "HUNTER2-old"]);
+
+    let actions: Vec<_> = changes.resources.iter().map(|change| change.action.to_string()).collect();
+    assert_eq!(actions, ["update", "forget", "import", "move", "replace"]);
+    assert_eq!(
+        changes.counts().to_string(),
+        "1 to add, 1 to change, 1 to destroy, 1 to replace, 1 to import, 1 to move, 1 to forget, 2 outputs to change"
+    );
+    assert_eq!(changes.prior_resources, 5);
+    assert_eq!(
+        rows(&changes.resources[0]),
+        [
+            r#"input.n: 1 -> "2""#,
+            "input.pw: (sensitive value) -> (sensitive value)",
+            r#"output: {"n" = 1, "pw" = (sensitive value)} -> (known after apply)"#,
+        ]
+    );
+    assert!(changes.resources[1].attributes().is_empty());
+    let replaced = &changes.resources[4];
+    assert_eq!(rows(replaced)[1], r#"triggers_replace[0]: 1 -> "2" !"#);
+    assert_eq!(replaced.provisioners[0].arguments["command"], Value::String("echo hello".to_owned()));
+    assert_eq!(changes.outputs[1].after, Value::Sensitive { changed: true });
+}
+
+#[test]
+fn a_hidden_value_is_listed_only_if_it_changed() {
+    let change = one(json!({
+        "actions": ["update"],
+        "before": {"same": "kept-secret", "pw": "old-secret", "url": "u:old-secret@h", "flag": true},
+        "after": {"same": "kept-secret", "pw": "new-secret", "url": "u:new-secret@h", "flag": false},
+        "before_sensitive": {"same": true, "pw": true},
+        "after_sensitive": {"same": true, "pw": true, "flag": true},
+    }));
+    assert_eq!(
+        rows(&change),
+        [
+            "flag: (sensitive value) -> (sensitive value)",
+            "pw: (sensitive value) -> (sensitive value)",
+            r#"url: "u:***@h" -> "u:***@h""#,
+        ]
+    );
+}
+
+#[test]
+fn secrets_are_hidden_in_keys_addresses_paths_and_copies() {
+    let changes = reduced(json!({
+        "variables": {"pin": {"value": "42"}, "map": {"value": {"inner-key": true}}},
+        "configuration": {"root_module": {
+            "variables": {"pin": {"sensitive": true}, "map": {"sensitive": true}, "word": {"sensitive": true, "default": "data"}},
+            "module_calls": {"m": {
+                "expressions": {"token": {"constant_value": "module-token"}},
+                "module": {"variables": {"token": {"sensitive": true}}},
+            }},
+        }},
+        "resource_changes": [resource(r#"module.m["42"].terraform_data.a["x-CREDENTIAL"]"#, json!({
+            "actions": ["create", "delete"],
+            "before": {"tags": {"CREDENTIAL": 1}},
+            "after": {"tags": {"module-token": 1}, "copy": {"inner-key": true}, "data": 42},
+            "replace_paths": [["tags", "CREDENTIAL"], ["copy", "inner-key"]],
+            "importing": {"id": "/x/CREDENTIAL"},
+        }))],
+    }))
+    .unwrap();
+    let change = &changes.resources[0];
+    assert_eq!(change.address, r#"module.m["***"].terraform_data.a["x-***"]"#);
+    assert_eq!(change.importing.as_deref(), Some("/x/***"));
+    assert!(change.create_before_destroy);
+    assert_eq!(change.replace_paths, [[Step::Key("tags".to_owned())], [Step::Key("copy".to_owned())]]);
+    assert_eq!(
+        rows(change),
+        [
+            "copy: - -> (sensitive value) !",
+            "data: - -> (sensitive value)",
+            r#"tags["*** (1)"]: 1 -> - !"#,
+            r#"tags["*** (2)"]: - -> 1 !"#,
+        ]
+    );
+}
+
+#[test]
+fn data_cannot_pass_for_a_marker() {
+    let change = one(json!({
+        "actions": ["create"],
+        "after": {"a": {"$unknown": true}, "b": {"$$masked": "x"}, "c": "(known after apply)", "d": [null]},
+        "after_unknown": {"d": [true]},
+    }));
+    let stored: ResourceChange = serde_json::from_str(&serde_json::to_string(&change).unwrap()).unwrap();
+    assert_eq!(
+        rows(&stored),
+        [
+            r#"a["$unknown"]: - -> true"#,
+            r#"b["$$masked"]: - -> "x""#,
+            r#"c: - -> "(known after apply)""#,
+            "d[0]: - -> (known after apply)",
+        ]
+    );
+}
+
+#[test]
+fn provisioners_are_found_in_modules_and_drift_is_kept_apart() {
+    let changes = reduced(json!({
+        "resource_changes": [resource(r#"module.m["a.b"].terraform_data.x[0]"#, json!({"actions": ["create"]}))],
+        "resource_drift": [resource("terraform_data.lost", json!({"actions": ["delete"], "before": {"id": "1"}}))],
+        "configuration": {"root_module": {"module_calls": {"m": {"module": {"resources": [{
+            "address": "terraform_data.x",
+            "provisioners": [{"type": "local-exec", "expressions": {"command": {"references": ["var.script"]}}}],
+        }]}}}}},
+    }))
+    .unwrap();
+    let provisioner = &changes.resources[0].provisioners[0];
+    assert_eq!(provisioner.arguments["command"], Value::Unknown);
+    assert_eq!(provisioner.references, ["var.script"]);
+    assert_eq!(changes.counts().to_string(), "1 to add, 0 to change, 0 to destroy");
+    assert_eq!((changes.drift[0].action, changes.prior_resources), (Action::Delete, 1));
+}
+
+#[test]
+fn what_is_not_a_sound_plan_is_refused_without_quoting_it() {
+    let refusal = |plan| reduced(plan).unwrap_err().to_string();
+    assert!(refusal(json!({"errored": true})).contains("ended in an error"));
+    assert!(refusal(json!({"resource_changes": [resource("a.b", json!({"actions": ["melt"]}))]})).contains("melt"));
+    assert!(!refusal(json!({"resource_changes": "HUNTER2"})).contains("HUNTER2"));
+    for text in ["", "{}", r#"{"format_version": "1.0", "values": {}}"#, &CAPTURED[..900]] {
+        assert!(reduce(text.as_bytes(), &Masker::default()).is_err(), "{text}");
+    }
+}

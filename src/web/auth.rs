@@ -1,0 +1,79 @@
+//! Who is asking: a token for the API, a session cookie for the pages.
+
+use std::sync::Arc;
+
+use axum::extract::FromRequestParts;
+use axum::http::request::Parts;
+use axum::http::{StatusCode, header};
+use axum::response::{IntoResponse, Redirect, Response};
+use axum_extra::extract::CookieJar;
+use axum_extra::extract::cookie::{Cookie, SameSite};
+use sha2::{Digest, Sha256};
+use subtle::ConstantTimeEq;
+
+use super::error::WebError;
+use crate::domain::identity::Identity;
+use crate::service::{App, login};
+use crate::store::CredentialKind;
+
+const SESSION_COOKIE: &str = "plangate_session";
+
+/// The holder of an API token. The API never accepts the cookie, so it needs no CSRF check.
+pub struct Caller(pub Identity);
+
+impl FromRequestParts<Arc<App>> for Caller {
+    type Rejection = Response;
+
+    async fn from_request_parts(parts: &mut Parts, app: &Arc<App>) -> Result<Self, Response> {
+        let given = parts.headers.get(header::AUTHORIZATION).and_then(|value| value.to_str().ok()?.split_once(' '));
+        let token = given.filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer")).map(|(_, token)| token.trim());
+        identify(app, CredentialKind::Token, token).await?.map(Self).ok_or_else(|| {
+            let message = "send `Authorization: Bearer TOKEN`, with a token from `plangate token create`";
+            ([(header::WWW_AUTHENTICATE, "Bearer")], WebError::new(StatusCode::UNAUTHORIZED, message)).into_response()
+        })
+    }
+}
+
+/// Someone logged in to the pages.
+pub struct Visitor {
+    pub who: Identity,
+    pub session: String,
+}
+
+impl FromRequestParts<Arc<App>> for Visitor {
+    type Rejection = Response;
+
+    async fn from_request_parts(parts: &mut Parts, app: &Arc<App>) -> Result<Self, Response> {
+        let session =
+            CookieJar::from_headers(&parts.headers).get(SESSION_COOKIE).map(|cookie| cookie.value().to_owned());
+        let who = identify(app, CredentialKind::Session, session.as_deref()).await?;
+        who.zip(session)
+            .map(|(who, session)| Self { who, session })
+            .ok_or_else(|| Redirect::to("/login").into_response())
+    }
+}
+
+impl Visitor {
+    /// For every form. Only someone who has the session can work it out, and it does not give the session away.
+    pub fn csrf(&self) -> String {
+        hex::encode(Sha256::digest(format!("csrf {}", self.session)))
+    }
+
+    pub fn check_csrf(&self, given: &str) -> Result<(), WebError> {
+        if self.csrf().as_bytes().ct_eq(given.as_bytes()).into() {
+            return Ok(());
+        }
+        Err(WebError::new(StatusCode::FORBIDDEN, "this form is not from your session; reload the page and try again"))
+    }
+}
+
+/// `Lax`, not `Strict`: people arrive by links from GitHub.
+pub fn session_cookie(app: &App, session: String) -> Cookie<'static> {
+    let cookie = Cookie::build((SESSION_COOKIE, session)).path("/").http_only(true).same_site(SameSite::Lax);
+    cookie.secure(app.public_url().starts_with("https:")).build()
+}
+
+async fn identify(app: &App, kind: CredentialKind, secret: Option<&str>) -> Result<Option<Identity>, Response> {
+    let Some(secret) = secret else { return Ok(None) };
+    login::identify(&app.store, kind, secret).await.map_err(|error| WebError::from(error).into_response())
+}

@@ -1,0 +1,57 @@
+//! Pages, the API and the webhook.
+
+mod api;
+mod auth;
+mod error;
+mod pages;
+mod webhook;
+
+use std::sync::Arc;
+
+use axum::Router;
+use axum::extract::{DefaultBodyLimit, State};
+use axum::http::{HeaderValue, header};
+use axum::middleware::map_response;
+use axum::response::Response;
+use axum::routing::{get, post};
+
+use crate::service::App;
+
+const MAX_REQUEST_BYTES: usize = 64 * 1024;
+
+const CONTENT_SECURITY_POLICY: &str = "default-src 'none'; style-src 'self'; script-src 'self'; img-src 'self'; \
+    connect-src 'self'; form-action 'self'; frame-ancestors 'none'; base-uri 'none'";
+
+type Shared = State<Arc<App>>;
+
+pub fn router(app: Arc<App>) -> Router {
+    let webhook = post(webhook::receive).layer(DefaultBodyLimit::max(crate::github::webhook::MAX_BYTES));
+    Router::new()
+        .route("/webhooks/github", webhook)
+        .route("/healthz", get("ok\n"))
+        .route("/readyz", get(ready))
+        .nest("/api/v1", api::routes())
+        .merge(pages::routes())
+        .layer(DefaultBodyLimit::max(MAX_REQUEST_BYTES))
+        .layer(map_response(harden))
+        .with_state(app)
+}
+
+async fn ready(State(app): Shared) -> (http::StatusCode, &'static str) {
+    match app.store.read().await {
+        Ok(_) => (http::StatusCode::OK, "ready\n"),
+        Err(_) => (http::StatusCode::SERVICE_UNAVAILABLE, "the database cannot be reached\n"),
+    }
+}
+
+async fn harden(mut response: Response) -> Response {
+    for (name, value) in [
+        (header::CONTENT_SECURITY_POLICY, CONTENT_SECURITY_POLICY),
+        (header::X_CONTENT_TYPE_OPTIONS, "nosniff"),
+        (header::REFERRER_POLICY, "same-origin"),
+        (header::CACHE_CONTROL, "no-store"),
+    ] {
+        response.headers_mut().entry(name).or_insert(HeaderValue::from_static(value));
+    }
+    response
+}

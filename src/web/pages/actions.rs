@@ -1,0 +1,49 @@
+//! The run page's buttons.
+
+use axum::Form;
+use axum::extract::rejection::{FormRejection, PathRejection};
+use axum::extract::{Path, State};
+use axum::response::{IntoResponse, Redirect};
+use serde::Deserialize;
+
+use super::Page;
+use crate::domain::run::{Digest, RunId};
+use crate::service::{bindings, decisions};
+use crate::web::Shared;
+use crate::web::auth::Visitor;
+
+#[derive(Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Action {
+    Approve,
+    Reject,
+    Cancel,
+    Replan,
+    ReleaseState,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+pub struct Fields {
+    pub csrf: String,
+    digest: String,
+    reason: Option<String>,
+}
+
+pub async fn act(
+    State(app): Shared,
+    visitor: Visitor,
+    path: Result<Path<(RunId, Action)>, PathRejection>,
+    form: Result<Form<Fields>, FormRejection>,
+) -> Page {
+    let (Path((id, action)), Form(fields), who) = (path?, form?, &visitor.who);
+    visitor.check_csrf(&fields.csrf)?;
+    let run = match action {
+        Action::Approve => decisions::approve(&app, who, id, Digest(fields.digest)).await,
+        Action::Reject => decisions::reject(&app, who, id, fields.reason).await,
+        Action::Cancel => decisions::cancel(&app, who, id, fields.reason).await,
+        Action::Replan => decisions::replan(&app, who, id).await,
+        Action::ReleaseState => bindings::release(&app, who, id).await,
+    };
+    Ok(Redirect::to(&run?.path()).into_response())
+}

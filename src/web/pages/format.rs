@@ -1,0 +1,36 @@
+//! Values in words, for the templates.
+
+use jiff::Timestamp;
+
+use crate::domain::run::RunState;
+use crate::domain::stage::Stage;
+
+pub use crate::domain::revision::short;
+
+/// The style of a state's badge. Its text says the same, so colour is never the only sign.
+pub fn tone(state: &RunState) -> &'static str {
+    match state {
+        RunState::AwaitingApproval => "attention",
+        RunState::Failed | RunState::Rejected | RunState::Interrupted => "bad",
+        state if state.is_under_way() => "busy",
+        state if state.is_success() => "good",
+        _ => "quiet",
+    }
+}
+
+pub fn ago(time: &Timestamp) -> String {
+    match Timestamp::now().duration_since(*time).as_secs() {
+        ..60 => "just now".into(),
+        seconds @ ..3600 => format!("{} min ago", seconds / 60),
+        seconds @ ..86_400 => format!("{} h ago", seconds / 3600),
+        _ => time.strftime("%Y-%m-%d").to_string(),
+    }
+}
+
+pub fn took(stage: &Stage) -> String {
+    match stage.finished_at.unwrap_or_else(Timestamp::now).duration_since(stage.started_at).as_secs_f64() {
+        seconds @ ..60.0 => format!("{seconds:.1} s"),
+        seconds @ ..3600.0 => format!("{:.0} min", seconds / 60.0),
+        seconds => format!("{:.1} h", seconds / 3600.0),
+    }
+}

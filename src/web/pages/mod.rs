@@ -1,0 +1,75 @@
+//! The pages. They work without JavaScript.
+
+mod actions;
+mod format;
+mod list;
+mod login;
+mod run;
+
+use std::sync::Arc;
+
+use askama::Template;
+use axum::Router;
+use axum::http::{StatusCode, header};
+use axum::response::{Html, IntoResponse, Response};
+use axum::routing::{get, post};
+
+use super::auth::Visitor;
+use super::error::WebError;
+use crate::service::App;
+
+pub fn routes() -> Router<Arc<App>> {
+    let asset = |content_type: &'static str, content: &'static str| {
+        get(([(header::CONTENT_TYPE, content_type), (header::CACHE_CONTROL, "max-age=300")], content))
+    };
+    Router::new()
+        .route("/", get(list::show))
+        .route("/runs/{id}", get(run::show))
+        .route("/runs/{id}/log", get(run::log))
+        .route("/runs/{id}/{action}", post(actions::act))
+        .route("/login", get(login::login))
+        .route("/logout", post(login::logout))
+        .route("/assets/style.css", asset("text/css", include_str!("../assets/style.css")))
+        .route("/assets/icon.svg", asset("image/svg+xml", include_str!("../assets/icon.svg")))
+        .fallback(async || PageError::from(WebError::new(StatusCode::NOT_FOUND, "there is no such page")))
+}
+
+/// What every page has around its content.
+#[derive(Default)]
+struct Frame {
+    login: Option<String>,
+    csrf: String,
+    /// The page shows work under way, and reloads itself.
+    refresh: bool,
+}
+
+impl Frame {
+    fn of(visitor: &Visitor, refresh: bool) -> Self {
+        Self { login: Some(visitor.who.login.clone()), csrf: visitor.csrf(), refresh }
+    }
+}
+
+type Page = Result<Response, PageError>;
+
+fn render(page: &impl Template) -> Page {
+    Ok(Html(page.render().map_err(anyhow::Error::from)?).into_response())
+}
+
+#[derive(Template)]
+#[template(path = "error.html")]
+struct PageError {
+    frame: Frame,
+    error: WebError,
+}
+
+impl<E: Into<WebError>> From<E> for PageError {
+    fn from(error: E) -> Self {
+        Self { frame: Frame::default(), error: error.into() }
+    }
+}
+
+impl IntoResponse for PageError {
+    fn into_response(self) -> Response {
+        (self.error.status, Html(self.render().unwrap_or_default())).into_response()
+    }
+}

@@ -1,0 +1,113 @@
+//! Moves the bootstrap stack's state into the container that it made.
+//!
+//! Every step can be repeated after a crash. The local file goes only once the blob is known to hold as much, and
+//! `state push` is used, not `init -migrate-state`, which would overwrite a newer blob with a stale file.
+
+use std::path::Path;
+
+use anyhow::{Context, Result, ensure};
+use serde_json::Map;
+
+use super::job::Job;
+use super::state::open_apart;
+use crate::artifacts::log::StageLog;
+use crate::artifacts::remove;
+use crate::config::StateSetting;
+use crate::domain::audit::{AuditEntry, DAEMON};
+use crate::domain::backend::Backend;
+use crate::domain::run::Failure;
+use crate::service::bindings;
+use crate::store::Bootstrap;
+use crate::terraform::state::StateFile;
+
+const OUTPUTS: [&str; 3] = ["resource_group_name", "storage_account_name", "container_name"];
+
+/// After the bootstrap stack has been applied: fixes the container from its outputs, and moves the state there.
+pub async fn settle(job: &Job, binary: &Path, log: &StageLog) -> Result<()> {
+    if !is_bootstrap_deploy(job) || !matches!(job.environment()?.state, StateSetting::Bootstrap(_)) {
+        return Ok(());
+    }
+    if recorded(job).await?.is_none() {
+        let state = StateFile::read(&job.app.data.local_state(&job.run.slot()))?;
+        let mut settings = Map::new();
+        for name in OUTPUTS {
+            let value = state.as_ref().and_then(|state| state.text_output(name));
+            let value =
+                value.with_context(|| format!("bootstrap/ must have the string output {name:?}; add it and push"))?;
+            settings.insert(name.into(), value.into());
+        }
+        save(job, Bootstrap { container: Backend { kind: "azurerm".into(), settings }, moved: false }, "fix_container")
+            .await?;
+    }
+    resume(job, binary, log).await
+}
+
+/// Finishes a move that has begun. Until then, the bootstrap stack must not be planned against either copy.
+pub async fn resume(job: &Job, binary: &Path, log: &StageLog) -> Result<()> {
+    if !is_bootstrap_deploy(job) {
+        return Ok(());
+    }
+    let file = job.app.data.local_state(&job.run.slot());
+    let bootstrap = match (recorded(job).await?, &job.environment()?.state) {
+        (Some(bootstrap), _) => bootstrap,
+        // The container was pinned after a first apply that did not finish.
+        (None, StateSetting::Backend(pinned)) if StateFile::read(&file)?.is_some_and(|state| !state.is_empty()) => {
+            Bootstrap { container: pinned.clone(), moved: false }
+        }
+        (None, _) => return Ok(()),
+    };
+    if !bootstrap.moved {
+        let pattern = match &job.environment()?.state {
+            StateSetting::Bootstrap(extra) => bootstrap.container.clone().with(extra),
+            StateSetting::Backend(pinned) => pinned.clone(),
+            StateSetting::Local | StateSetting::Repo { .. } => return Ok(()),
+        };
+        let backend = StateSetting::backend_for(&pattern, &job.run.slot());
+        copy(job, binary, &file, &backend, log).await.map_err(|error| {
+            let message = format!(
+                "bootstrap/ is applied, but its state could not be moved into the container. It is safe at {}; plan \
+                 again to retry, after breaking the blob's lease if a crash has left one.\n{error:#}",
+                file.display()
+            );
+            Failure::new("The bootstrap state could not be moved", message)
+        })?;
+        save(job, Bootstrap { moved: true, ..bootstrap }, "move_state").await?;
+        log.line(&format!("The state is now at {}", backend.location()))?;
+    }
+    remove(&file.with_extension("tfstate.backup"))?;
+    Ok(remove(&file)?)
+}
+
+async fn copy(job: &Job, binary: &Path, file: &Path, backend: &Backend, log: &StageLog) -> Result<()> {
+    log.line("Moving the state into its container")?;
+    let local = StateFile::read(file)?.context("the local state is missing")?;
+    bindings::check(&mut job.app.store.read().await?, &job.run, &backend.location()).await?;
+    let terraform = open_apart(job, binary, backend, log).await?;
+    let holds_it = |remote: &StateFile| remote.lineage == local.lineage && remote.serial >= local.serial;
+    let remote = terraform.pull_state(log).await?.filter(|remote| !remote.is_empty());
+    if !remote.as_ref().is_some_and(holds_it) {
+        let is_ours = remote.is_none_or(|remote| remote.lineage == local.lineage);
+        ensure!(is_ours, "the container already holds another state under that key, and it was left as it is");
+        terraform.push_state(file, log).await?;
+        ensure!(
+            terraform.pull_state(log).await?.as_ref().is_some_and(holds_it),
+            "the blob does not hold what was pushed"
+        );
+    }
+    bindings::bind(&job.app, &job.run, &backend.location()).await
+}
+
+fn is_bootstrap_deploy(job: &Job) -> bool {
+    job.run.is_deploy() && job.run.stack.is_bootstrap()
+}
+
+async fn recorded(job: &Job) -> Result<Option<Bootstrap>> {
+    job.app.store.read().await?.bootstrap(job.run.repo(), &job.run.environment).await
+}
+
+async fn save(job: &Job, bootstrap: Bootstrap, action: &str) -> Result<()> {
+    let mut tx = job.app.store.write().await?;
+    tx.save_bootstrap(&job.run.slot(), &bootstrap).await?;
+    tx.audit(AuditEntry::new(DAEMON, action).on(&job.run).saying(bootstrap.container.location().to_string())).await?;
+    tx.commit().await
+}

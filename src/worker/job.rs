@@ -1,0 +1,81 @@
+//! What planning and applying one run have in common.
+
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use anyhow::{Context, Result};
+use tokio_util::sync::CancellationToken;
+
+use super::blocking;
+use crate::artifacts::{RunFiles, Workspace};
+use crate::config::{Environment, Settings};
+use crate::domain::run::{Failure, Run};
+use crate::domain::transition::Event;
+use crate::mask::Masker;
+use crate::service::lifecycle::record;
+use crate::service::{self, App};
+use crate::terraform::Session;
+
+pub struct Job {
+    pub app: Arc<App>,
+    /// As they were when the work began; a reload does not change a job halfway.
+    pub settings: Arc<Settings>,
+    pub run: Run,
+    pub files: RunFiles,
+    pub workspace: Workspace,
+    pub masker: Masker,
+    pub stop: CancellationToken,
+}
+
+impl Job {
+    pub fn new(app: Arc<App>, settings: Arc<Settings>, run: Run) -> Self {
+        let (files, workspace) = (app.data.files(run.id), app.data.workspace(&run));
+        Self { masker: settings.masker(), stop: CancellationToken::new(), app, settings, run, files, workspace }
+    }
+
+    pub fn environment(&self) -> Result<&Environment> {
+        let environment = self.settings.environment(self.run.repo(), &self.run.environment);
+        environment.context("the environment is no longer in the settings")
+    }
+
+    pub fn stack_dir(&self) -> PathBuf {
+        self.workspace.tree().join(&self.run.stack.dir)
+    }
+
+    pub fn providers_dir(&self) -> PathBuf {
+        self.stack_dir().join(".terraform/providers")
+    }
+
+    /// Terraform in the stack's directory, with no credentials yet.
+    pub fn session(&self, binary: &Path) -> Session {
+        Session {
+            binary: binary.into(),
+            env: Default::default(),
+            workspace: self.workspace.clone(),
+            dir: self.stack_dir(),
+            processes: self.files.processes(),
+            masker: self.masker.clone(),
+            stop: self.stop.clone(),
+        }
+    }
+
+    /// `error` as people may see it. GitHub is told `public`, unless the error says better.
+    pub fn failure(&self, public: &str, error: anyhow::Error) -> Failure {
+        let failure =
+            error.downcast().unwrap_or_else(|error: anyhow::Error| Failure::new(public, format!("{error:#}")));
+        Failure { message: self.masker.mask(&failure.message), ..failure }
+    }
+
+    /// Records how the work ended, unless the run was cancelled or superseded first.
+    pub async fn conclude(&self, event: Event) -> Result<()> {
+        match record(&self.app, self.run.id, event).await {
+            Ok(_) | Err(service::Error::Conflict(_)) => Ok(()),
+            Err(error) => Err(error.into()),
+        }
+    }
+
+    pub async fn leave_workspace(&self) -> Result<()> {
+        let workspace = self.workspace.clone();
+        blocking(move || Ok(workspace.remove()?)).await
+    }
+}

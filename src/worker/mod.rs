@@ -1,0 +1,23 @@
+//! The loops that do the work: sync with git, dispatch runs to be planned and applied, and report to GitHub.
+
+mod apply;
+mod bootstrap;
+pub mod dispatch;
+mod job;
+mod plan;
+pub mod report;
+mod state;
+mod survey;
+pub mod sync;
+
+use std::time::Duration;
+
+/// Runs file or git work off the async threads.
+async fn blocking<T: Send + 'static>(work: impl FnOnce() -> anyhow::Result<T> + Send + 'static) -> anyhow::Result<T> {
+    tokio::task::spawn_blocking(work).await?
+}
+
+/// One second after the first failure, doubling up to `most`.
+fn backoff(earlier_failures: u32, most: Duration) -> Duration {
+    Duration::from_secs(1 << earlier_failures.min(20)).min(most)
+}

@@ -1,0 +1,90 @@
+//! Compares a freshly fetched mirror with the revisions on record.
+
+use std::collections::BTreeMap;
+
+use anyhow::{Context, Result};
+
+use crate::config::Repo;
+use crate::config::layout::Layout;
+use crate::domain::revision::{PullRequest, Revision, Source};
+use crate::domain::stack::Stack;
+use crate::git::{CommitInfo, Mirror};
+
+pub struct Survey {
+    pub changes: Vec<Change>,
+    /// Git has every head that GitHub spoke of.
+    pub settled: bool,
+}
+
+/// A change to the deployed branch or to one pull request.
+pub struct Change {
+    pub old: Option<Revision>,
+    /// With its stacks, or why they cannot be told.
+    pub new: Option<(Source, Result<Vec<Stack>, String>)>,
+}
+
+pub fn survey(mirror: &Mirror, repo: &Repo, pulls: &[PullRequest], current: Vec<Revision>) -> Result<Survey> {
+    let tip = mirror.branch(&repo.branch);
+    let tip = tip.with_context(|| format!("there is no branch {:?}; push it, or correct `branch`", repo.branch))?;
+    let deployed = Source {
+        repo: repo.name.clone(),
+        pull: None,
+        commit: tip.id,
+        base: None,
+        fork: false,
+        settings: repo.plan_fingerprint(),
+        title: tip.title,
+        author: tip.author,
+    };
+    let mut current: BTreeMap<_, _> = current.into_iter().map(|revision| (revision.source.pull, revision)).collect();
+    let (mut sources, mut settled) = (vec![deployed.clone()], true);
+    for pull in pulls {
+        let head = head(mirror, pull);
+        settled &= head.as_ref().is_some_and(|head| head.id == pull.head_commit);
+        match head {
+            Some(head) => sources.push(Source {
+                pull: Some(pull.number),
+                commit: head.id,
+                base: (!pull.fork).then(|| deployed.commit.clone()),
+                fork: pull.fork,
+                title: pull.title.clone(),
+                author: pull.author.clone(),
+                ..deployed.clone()
+            }),
+            None => drop(current.remove(&Some(pull.number))),
+        }
+    }
+
+    let mut changes = Vec::new();
+    for source in sources {
+        let old = current.remove(&source.pull);
+        if old.as_ref().is_some_and(|old| old.source.plans_the_same_as(&source)) {
+            continue;
+        }
+        // Once merged, a pull request has nothing left to plan, though word of its closing may be late.
+        let is_merged = source.base.as_ref().map_or(Ok(false), |base| mirror.contains(base, &source.commit))?;
+        if is_merged && old.as_ref().is_some_and(|old| old.source.commit == source.commit) {
+            continue;
+        }
+        let stacks = if source.fork || is_merged { Ok(Vec::new()) } else { stacks(mirror, &source)? };
+        changes.push(Change { old, new: Some((source, stacks)) });
+    }
+    changes.extend(current.into_values().map(|closed| Change { old: Some(closed), new: None }));
+    Ok(Survey { changes, settled })
+}
+
+/// `refs/pull/N/head` can lag a push, so the branch itself is used when it already has what GitHub announced.
+fn head(mirror: &Mirror, pull: &PullRequest) -> Option<CommitInfo> {
+    let branch = (!pull.fork).then(|| mirror.branch(&pull.head_branch)).flatten();
+    match branch {
+        Some(branch) if branch.id == pull.head_commit => Some(branch),
+        branch => mirror.pull_head(pull.number).or(branch),
+    }
+}
+
+fn stacks(mirror: &Mirror, source: &Source) -> Result<Result<Vec<Stack>, String>> {
+    // If the merge fails, the head's own stacks get runs, and their checkout reports why.
+    let tree = mirror.tree(&source.commit, source.base.as_deref()).or_else(|_| mirror.tree(&source.commit, None))?;
+    let layout = Layout::discover(tree.file("plangate.toml").as_deref(), |dir| tree.is_dir(dir));
+    Ok(layout.map(|layout| layout.stacks).map_err(|error| format!("{error:#}")))
+}

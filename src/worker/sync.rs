@@ -1,0 +1,130 @@
+//! Keeps each repository's revisions in step with git. A webhook or a timer only makes it look.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use anyhow::{Result, bail};
+use tokio::task::JoinSet;
+use tracing::Instrument;
+
+use super::survey::{Change, survey};
+use super::{backoff, blocking};
+use crate::config::Repo;
+use crate::domain::revision::{Hint, PullRequest};
+use crate::git::Mirror;
+use crate::github::{ApiError, GitHub};
+use crate::service::{App, revisions};
+
+/// Runs one loop for each repository that the settings name, now or later.
+pub async fn run(app: Arc<App>) -> Result<()> {
+    let mut settings = app.watch_settings();
+    let (mut loops, mut started) = (JoinSet::new(), Vec::new());
+    loop {
+        for repo in &settings.borrow_and_update().repos {
+            if !started.contains(&repo.name) {
+                started.push(repo.name.clone());
+                let span = tracing::info_span!("sync", repo = repo.name);
+                loops.spawn(follow(app.clone(), repo.name.clone()).instrument(span));
+            }
+        }
+        tokio::select! {
+            changed = settings.changed() => changed?,
+            Some(ended) = loops.join_next() => bail!("a repository's loop ended: {ended:?}"),
+        }
+    }
+}
+
+async fn follow(app: Arc<App>, name: String) {
+    let (mut changes, nudge) = (app.watch_settings(), app.nudge(&name));
+    let mut unsettled = 0;
+    loop {
+        let settings = changes.borrow_and_update().clone();
+        let outcome = match settings.repo(&name) {
+            Some(repo) => sync(&app, repo).await,
+            None => Ok(true),
+        };
+        let mut pause = settings.poll_interval.0;
+        if matches!(outcome, Ok(true)) {
+            unsettled = 0;
+        } else {
+            pause = backoff(unsettled, pause);
+            unsettled += 1;
+        }
+        app.set_problem(Some(&name), "git", outcome.err().map(|error| format!("{error:#}")));
+        tokio::select! {
+            () = tokio::time::sleep(pause) => {}
+            () = nudge.notified() => {}
+            _ = changes.changed() => {}
+        }
+    }
+}
+
+/// False if git has yet to catch up with what GitHub said, so that it is worth looking again soon.
+async fn sync(app: &App, repo: &Repo) -> Result<bool> {
+    let hints = app.store.read().await?.unhandled_hints(&repo.name).await?;
+    let last_hint = hints.last().map(|(id, _)| *id);
+    let hinted = hints.into_iter().filter_map(|(_, hint)| if let Hint::Pull(pull) = hint { Some(pull) } else { None });
+    learn(app, repo, hinted.collect()).await?;
+    let github = app.github();
+    if let Some(github) = &github {
+        // Without the API, pull requests are still known from their webhooks.
+        let known = app.store.read().await?.open_pulls(&repo.name).await?;
+        let listed = ask_github(github, repo, &known).await;
+        let problem = listed.as_ref().err().map(|error| format!("cannot list pull requests: {error}"));
+        app.set_problem(Some(&repo.name), "pulls", problem);
+        learn(app, repo, listed.unwrap_or_default()).await?;
+    }
+
+    let (mut pulls, current) = {
+        let mut db = app.store.read().await?;
+        (db.open_pulls(&repo.name).await?, db.current_revisions(&repo.name).await?)
+    };
+    pulls.retain(|pull| pull.base_branch == repo.branch);
+    let (path, settings) = (app.data.mirror(&repo.name), repo.clone());
+    let token = github.and_then(|github| github.git_token(&repo.url));
+    let found = blocking(move || {
+        let mirror = Mirror::open(&path)?;
+        mirror.fetch(&settings.url, &pulls.iter().map(|pull| pull.number).collect::<Vec<_>>(), token.as_ref())?;
+        survey(&mirror, &settings, &pulls, current)
+    });
+    let found = found.await?;
+
+    if !found.changes.is_empty() || last_hint.is_some() {
+        let mut tx = app.store.write().await?;
+        for Change { old, new } in found.changes {
+            if let Some(old) = &old {
+                revisions::retire(&mut tx, old, new.as_ref().map(|(source, _)| source)).await?;
+            }
+            if let Some((source, stacks)) = new {
+                revisions::open(&mut tx, repo, source, stacks).await?;
+            }
+        }
+        tx.mark_hints_handled(&repo.name, last_hint.unwrap_or_default()).await?;
+        tx.commit().await?;
+    }
+    Ok(found.settled)
+}
+
+/// The open pull requests, and the fate of each `known` one that is no longer among them.
+async fn ask_github(github: &GitHub, repo: &Repo, known: &[PullRequest]) -> Result<Vec<PullRequest>, ApiError> {
+    let listed = github.open_pulls(&repo.name).await?;
+    let mut pulls: HashMap<_, _> = listed.into_iter().map(|pull| (pull.number, pull)).collect();
+    for number in known.iter().map(|pull| pull.number) {
+        if !pulls.contains_key(&number) {
+            pulls.extend(github.pull(&repo.name, number).await.ok().map(|pull| (number, pull)));
+        }
+    }
+    Ok(pulls.into_values().collect())
+}
+
+async fn learn(app: &App, repo: &Repo, news: Vec<PullRequest>) -> Result<()> {
+    for pull in news {
+        let known = app.store.read().await?.pull(&repo.name, pull.number).await?;
+        if known.is_none_or(|known| known != pull && !pull.is_older_than(&known)) {
+            let mut tx = app.store.write().await?;
+            tx.save_pull(&repo.name, &pull).await?;
+            tx.commit().await?;
+        }
+    }
+    Ok(())
+}
