@@ -1,0 +1,162 @@
+//! One person's HTTP client: anonymous, with a token, or with a browser's session.
+
+use http::header::{AUTHORIZATION, COOKIE, LOCATION, SET_COOKIE};
+use http::{HeaderMap, HeaderName, Method};
+use reqwest::RequestBuilder;
+use reqwest::redirect::Policy;
+use serde::de::DeserializeOwned;
+use serde_json::{Value, json};
+
+use super::run::Which;
+use super::{Commit, Run, Webhook, until};
+
+#[derive(Clone)]
+pub struct Client {
+    http: reqwest::Client,
+    pub url: String,
+    credentials: HeaderMap,
+}
+
+impl Client {
+    pub fn anonymous(url: &str) -> Self {
+        let http = reqwest::Client::builder().no_proxy().tls_certs_only([]).redirect(Policy::none()).build().unwrap();
+        Self { http, url: url.into(), credentials: HeaderMap::new() }
+    }
+
+    pub fn with_token(self, token: &str) -> Self {
+        self.with(AUTHORIZATION, &format!("Bearer {token}"))
+    }
+
+    /// Opens a one-time link, and keeps the cookie that it sets.
+    pub async fn log_in(self, link: &str) -> Self {
+        let reply = self.get(link).await;
+        self.with(COOKIE, reply.cookie().expect("the link set no cookie").split(';').next().unwrap())
+    }
+
+    /// Takes a path, or a link. A link's host is dropped: the daemon's port is known only once it listens.
+    pub async fn get(&self, target: &str) -> Reply {
+        send(self.request(Method::GET, path_of(target))).await
+    }
+
+    pub async fn post(&self, path: &str, body: Value) -> Reply {
+        send(self.request(Method::POST, path).json(&body)).await
+    }
+
+    pub async fn submit(&self, path: &str, fields: &[(&str, &str)]) -> Reply {
+        send(self.request(Method::POST, path).form(fields)).await
+    }
+
+    pub async fn deliver(&self, webhook: &Webhook) -> Reply {
+        send(webhook.fill(self.request(Method::POST, "/webhooks/github"))).await
+    }
+
+    pub async fn approve(&self, run: &Run) -> Reply {
+        self.post(&run.api("/approve"), json!({ "digest": run.digest() })).await
+    }
+
+    /// `reject`, `cancel`, `replan` or `release-state`.
+    pub async fn act(&self, run: &Run, action: &str) -> Reply {
+        self.post(&run.api(&format!("/{action}")), json!({})).await
+    }
+
+    pub async fn log(&self, run: &Run) -> String {
+        self.get(&run.api("/log")).await.ok().text
+    }
+
+    pub async fn runs(&self, query: &str) -> Vec<Run> {
+        let mut page: Value = self.get(&format!("/api/v1/runs?{query}")).await.json();
+        serde_json::from_value(page["runs"].take()).unwrap()
+    }
+
+    pub async fn runs_of(&self, commit: &Commit) -> Vec<Run> {
+        self.runs(&format!("commit={}", commit.sha)).await
+    }
+
+    /// Waits for the run to be in the state, and fails at once if it ends in another.
+    pub async fn reaches(&self, which: impl Into<Which>, state: &str) -> Run {
+        let which = which.into();
+        let run = until(&format!("{which:?} to be {state}"), async || {
+            let run = self.runs("").await.into_iter().find(|run| which.matches(run))?;
+            assert!(run.state == state || run.is_under_way(), "expected a run that is {state}: {run:#?}");
+            (run.state == state).then_some(run)
+        })
+        .await;
+        self.get(&run.api("")).await.json()
+    }
+
+    /// Waits for the plan, approves it, and waits for the apply.
+    pub async fn apply(&self, which: impl Into<Which>) -> Run {
+        let run = self.reaches(which, "awaiting_approval").await;
+        self.approve(&run).await.ok();
+        self.reaches(&run, "applied").await
+    }
+
+    fn with(mut self, header: HeaderName, value: &str) -> Self {
+        self.credentials.insert(header, value.parse().unwrap());
+        self
+    }
+
+    fn request(&self, method: Method, path: &str) -> RequestBuilder {
+        self.http.request(method, format!("{}{path}", self.url)).headers(self.credentials.clone())
+    }
+}
+
+/// The path and query of a link.
+pub fn path_of(link: &str) -> &str {
+    let rest = link.split_once("://").map_or(link, |(_, rest)| rest);
+    &rest[rest.find('/').unwrap()..]
+}
+
+async fn send(request: RequestBuilder) -> Reply {
+    let response = request.send().await.unwrap();
+    let (status, headers) = (response.status().as_u16(), response.headers().clone());
+    Reply { status, headers, text: response.text().await.unwrap() }
+}
+
+#[derive(Debug)]
+pub struct Reply {
+    pub status: u16,
+    pub text: String,
+    headers: HeaderMap,
+}
+
+impl Reply {
+    #[track_caller]
+    pub fn ok(self) -> Self {
+        assert!((200..300).contains(&self.status), "{self:#?}");
+        self
+    }
+
+    #[track_caller]
+    pub fn json<T: DeserializeOwned>(self) -> T {
+        let text = self.ok().text;
+        serde_json::from_str(&text).unwrap_or_else(|error| panic!("{error}: {text}"))
+    }
+
+    /// Asserts the status, and gives the reason that the API gave.
+    #[track_caller]
+    pub fn refused(self, status: u16) -> String {
+        assert_eq!(self.status, status, "{self:#?}");
+        let body: Value = serde_json::from_str(&self.text).unwrap_or_default();
+        body["error"].as_str().unwrap_or_else(|| panic!("no reason in {self:#?}")).into()
+    }
+
+    pub fn redirect(&self) -> Option<&str> {
+        self.headers.get(LOCATION)?.to_str().ok()
+    }
+
+    pub fn cookie(&self) -> Option<&str> {
+        self.headers.get(SET_COOKIE)?.to_str().ok()
+    }
+
+    /// The value of the page's first form field with this name.
+    pub fn field(&self, name: &str) -> &str {
+        let field = regex::Regex::new(&format!(r#"name="{name}"[^>]* value="([^"]*)""#)).unwrap();
+        field
+            .captures(&self.text)
+            .unwrap_or_else(|| panic!("no field {name} in {}", self.text))
+            .get(1)
+            .unwrap()
+            .as_str()
+    }
+}

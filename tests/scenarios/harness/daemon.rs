@@ -1,0 +1,72 @@
+//! The real binary, and any other server that announces itself on its standard output.
+
+use std::fs::{self, File};
+use std::path::PathBuf;
+use std::process::{Child, Command, Stdio};
+
+use super::{Scratch, until};
+
+/// The binary, with nothing of the test's own environment but `PATH`.
+pub fn plangate(scratch: &Scratch) -> Command {
+    let mut command = Command::new(env!("CARGO_BIN_EXE_plangate"));
+    command.current_dir(scratch.join("")).env_clear().env("PATH", std::env::var_os("PATH").unwrap());
+    command
+}
+
+pub struct Daemon {
+    child: Child,
+    stdout: PathBuf,
+    stderr: PathBuf,
+}
+
+impl Daemon {
+    /// Its log goes on from that of an earlier daemon in the same directory.
+    pub fn spawn(command: &mut Command, scratch: &Scratch) -> Self {
+        let (stdout, stderr) = (scratch.join("stdout"), scratch.join("stderr"));
+        let child = command
+            .envs([scratch.mark()])
+            .stdin(Stdio::null())
+            .stdout(File::create(&stdout).unwrap())
+            .stderr(File::options().create(true).append(true).open(&stderr).unwrap())
+            .spawn()
+            .unwrap_or_else(|error| panic!("cannot start {:?}: {error}", command.get_program()));
+        Self { child, stdout, stderr }
+    }
+
+    /// Waits for the pattern on the standard output, and gives its first group.
+    pub async fn prints(&mut self, pattern: &str) -> String {
+        let line = regex::Regex::new(&format!("{pattern}.*\n")).unwrap();
+        until(&format!("the output {pattern}"), async || {
+            assert_eq!(self.child.try_wait().unwrap(), None, "it ended without printing {pattern}");
+            Some(line.captures(&fs::read_to_string(&self.stdout).unwrap())?[1].to_owned())
+        })
+        .await
+    }
+
+    pub async fn logs(&self, text: &str) {
+        until(&format!("{text:?} in the log"), async || self.log().contains(text).then_some(())).await;
+    }
+
+    pub async fn exit_code(&mut self) -> Option<i32> {
+        until("the process to end", async || self.child.try_wait().unwrap()).await.code()
+    }
+
+    pub fn log(&self) -> String {
+        String::from_utf8_lossy(&fs::read(&self.stderr).unwrap_or_default()).into()
+    }
+
+    /// `kill -9`, of this process alone.
+    pub fn kill(&mut self) {
+        self.child.kill().unwrap();
+        self.child.wait().unwrap();
+    }
+}
+
+impl Drop for Daemon {
+    fn drop(&mut self) {
+        self.kill();
+        if std::thread::panicking() {
+            eprintln!("---- {} ----\n{}", self.stderr.display(), self.log());
+        }
+    }
+}

@@ -1,0 +1,114 @@
+//! A stateful model of GitHub behind its real routes.
+
+mod pull;
+mod routes;
+
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+use std::sync::{Arc, Mutex, MutexGuard};
+
+use http::{Method, StatusCode};
+use serde::{Deserialize, Serialize};
+
+pub use self::pull::Pull;
+use super::{Commit, Repo, serve, until};
+
+pub const TOKEN: &str = "token-of-the-fake-github";
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Status {
+    pub state: String,
+    pub context: String,
+    pub description: Option<String>,
+    pub target_url: Option<String>,
+}
+
+#[derive(Debug, Clone)]
+pub struct Call {
+    pub method: Method,
+    pub uri: String,
+    pub body: String,
+    pub answer: StatusCode,
+}
+
+#[derive(Default)]
+struct Model {
+    repos: BTreeMap<String, RepoModel>,
+    calls: Vec<Call>,
+    down: bool,
+}
+
+#[derive(Default)]
+struct RepoModel {
+    remote: PathBuf,
+    pulls: BTreeMap<usize, Pull>,
+    /// By commit, oldest first.
+    statuses: BTreeMap<String, Vec<Status>>,
+}
+
+impl RepoModel {
+    fn history(&self, sha: &str, context: &str) -> Vec<Status> {
+        let statuses = self.statuses.get(sha).into_iter().flatten();
+        statuses.filter(|status| status.context.eq_ignore_ascii_case(context)).cloned().collect()
+    }
+}
+
+type SharedModel = Arc<Mutex<Model>>;
+
+pub struct FakeGitHub {
+    pub url: String,
+    model: SharedModel,
+}
+
+impl FakeGitHub {
+    pub async fn start() -> Self {
+        let model = SharedModel::default();
+        Self { url: serve(routes::routes(model.clone())).await, model }
+    }
+
+    pub fn host(&self, repo: &Repo) {
+        self.model().repos.insert(repo.name.clone(), RepoModel { remote: repo.remote.clone(), ..Default::default() });
+    }
+
+    /// While it is down, every call gets a 502.
+    pub fn set_down(&self, down: bool) {
+        self.model().down = down;
+    }
+
+    pub fn next_pull_number(&self, repo: &Repo) -> usize {
+        self.model().repos[&repo.name].pulls.len() + 1
+    }
+
+    pub fn save_pull(&self, pull: &Pull) {
+        self.model().repos.get_mut(&pull.head.repo).unwrap().pulls.insert(pull.number, pull.clone());
+    }
+
+    /// Waits until the commit shows this state under the context.
+    pub async fn shows(&self, commit: &Commit, context: &str, state: &str) -> Status {
+        let what = format!("the status {context} of {} to be {state}", commit.sha);
+        until(&what, async || self.history(commit, context).pop().filter(|status| status.state == state)).await
+    }
+
+    /// Every status posted under the context, oldest first.
+    pub fn history(&self, commit: &Commit, context: &str) -> Vec<Status> {
+        self.model().repos[&commit.repo].history(&commit.sha, context)
+    }
+
+    pub fn ever_showed(&self, commit: &Commit, context: &str, state: &str) -> bool {
+        self.history(commit, context).iter().any(|status| status.state == state)
+    }
+
+    pub fn calls(&self) -> Vec<Call> {
+        self.model().calls.clone()
+    }
+
+    /// All calls, one a line.
+    pub fn transcript(&self) -> String {
+        let line = |call: &Call| format!("{} {} {} -> {}\n", call.method, call.uri, call.body, call.answer);
+        self.calls().iter().map(line).collect()
+    }
+
+    fn model(&self) -> MutexGuard<'_, Model> {
+        self.model.lock().unwrap()
+    }
+}

@@ -1,0 +1,145 @@
+//! What a test decides before the daemon starts.
+
+use std::collections::BTreeMap;
+use std::fs::{self, Permissions};
+use std::os::unix::fs::PermissionsExt;
+use std::path::PathBuf;
+
+use serde::Serialize;
+use serde_json::{Value, json};
+
+use super::daemon::plangate;
+use super::github::{self, FakeGitHub};
+use super::probe::Probe;
+use super::settings::Settings;
+use super::{Client, Daemon, Repo, Scratch, World, webhook};
+use crate::offline_azure::{OfflineAzure, tools_dir};
+
+pub const LISTENING: &str = r"listening on (http://\S+)";
+pub const PREFIX: &str = "prod";
+
+/// In the daemon's own environment, under the name `DAEMON_SECRET`.
+const DAEMON_SECRET: &str = "secret-of-the-daemon";
+
+/// A pinned program: `terraform` or `tofu`.
+pub fn tool(name: &str) -> PathBuf {
+    let path = tools_dir().join("bin").join(name);
+    assert!(path.exists(), "{} is missing: run `make test`, which installs it", path.display());
+    path
+}
+
+/// By default: the repository `acme/infra`, empty, with the environment `production` and local state. `alice` and
+/// `bob` approve, `viewer` views and `admin` administers. The poll is too slow to matter.
+pub struct Setup {
+    pub scratch: Scratch,
+    pub github: FakeGitHub,
+    pub probe: Probe,
+    pub settings: Settings,
+    pub repos: Vec<Repo>,
+    pub azure: Option<OfflineAzure>,
+}
+
+impl Setup {
+    pub async fn new() -> Self {
+        let (scratch, github, probe) = (Scratch::create(), FakeGitHub::start().await, Probe::start().await);
+        // With a mirror as the only source of providers, Terraform never asks a registry.
+        let shared = scratch.join("shared");
+        let mirror = format!("provider_installation {{\n  filesystem_mirror {{\n    path = {shared:?}\n  }}\n}}\n");
+        let cli_config = scratch.write("shared/terraformrc", &mirror);
+        let (mark, marked) = scratch.mark();
+        let settings = Settings::new(json!({
+            "listen": "127.0.0.1:0",
+            "data_dir": scratch.join("data"),
+            "admins": ["admin"],
+            "poll_interval": "1h",
+            "terraform": {
+                "binary": tool("terraform"),
+                "env": { "CHECKPOINT_DISABLE": "1", "TF_CLI_CONFIG_FILE": cli_config, mark: marked },
+                "readable": [tools_dir(), shared],
+            },
+            "github": { "api_url": github.url, "token": github::TOKEN, "webhook_secret": webhook::SECRET },
+            "repo": [],
+        }));
+        Self { scratch, github, probe, settings, repos: Vec::new(), azure: None }.repo("acme/infra")
+    }
+
+    pub fn repo(mut self, name: &str) -> Self {
+        let repo = Repo::create(&self.scratch.join("git"), name);
+        let environment = Self::environment_named("production", PREFIX);
+        let entry = json!({ "name": name, "url": repo.remote, "viewers": ["viewer"], "environment": [environment] });
+        self.settings.push("repo", entry);
+        self.github.host(&repo);
+        self.repos.push(repo);
+        self
+    }
+
+    pub fn set(mut self, path: &str, value: impl Serialize) -> Self {
+        self.settings.set(path, value);
+        self
+    }
+
+    /// Sets a key of the first environment of the repository that was added last.
+    pub fn environment(self, key: &str, value: impl Serialize) -> Self {
+        let path = format!("repo.{}.environment.0.{key}", self.repos.len() - 1);
+        self.set(&path, value)
+    }
+
+    pub fn second_environment(mut self, name: &str, prefix: &str) -> Self {
+        self.settings.push("repo.0.environment", Self::environment_named(name, prefix));
+        self
+    }
+
+    /// Lets the probe see every Terraform process; see [`Probe::wrapper`].
+    pub fn watch_terraform(self) -> Self {
+        let wrapper = self.scratch.write("shared/terraform", &self.probe.wrapper(&tool("terraform")));
+        fs::set_permissions(&wrapper, Permissions::from_mode(0o755)).unwrap();
+        self.set("terraform.binary", wrapper)
+    }
+
+    pub fn terraform_env(&self) -> BTreeMap<String, String> {
+        serde_json::from_value(self.settings.get("terraform.env").clone()).unwrap()
+    }
+
+    pub async fn start(self) -> World {
+        let mut daemon = self.spawn();
+        let url = daemon.prints(LISTENING).await;
+        let api = Client::anonymous(&url).with_token(&self.token_command("create", "alice"));
+        World { daemon, api, setup: self }
+    }
+
+    /// Starts the daemon on settings that it must refuse, and gives its reason.
+    pub async fn refused(self) -> String {
+        let mut daemon = self.spawn();
+        assert_eq!(daemon.exit_code().await, Some(2));
+        daemon.log()
+    }
+
+    pub fn spawn(&self) -> Daemon {
+        self.save_settings(&self.settings.to_toml());
+        let mut serve = plangate(&self.scratch);
+        serve.args(["serve", "--config"]).arg(self.settings_file()).env("DAEMON_SECRET", DAEMON_SECRET);
+        Daemon::spawn(&mut serve, &self.scratch)
+    }
+
+    /// Saves as editors do: a new file, renamed over the old one.
+    pub fn save_settings(&self, text: &str) {
+        fs::rename(self.scratch.write("etc/server.toml.new", text), self.settings_file()).unwrap();
+    }
+
+    /// Runs `plangate token create` or `plangate token link`, and gives what it printed.
+    pub fn token_command(&self, action: &str, user: &str) -> String {
+        let mut command = plangate(&self.scratch);
+        let output = command.args(["token", action, "--user", user, "--config"]).arg(self.settings_file()).output();
+        let output = output.unwrap();
+        assert!(output.status.success(), "token {action}: {}", String::from_utf8_lossy(&output.stderr));
+        String::from_utf8(output.stdout).unwrap().trim().into()
+    }
+
+    fn settings_file(&self) -> PathBuf {
+        self.scratch.join("etc/server.toml")
+    }
+
+    fn environment_named(name: &str, prefix: &str) -> Value {
+        json!({ "name": name, "prefix": prefix, "approvers": ["alice", "bob"], "state": { "backend": "local" } })
+    }
+}

@@ -1,0 +1,19 @@
+//! Waiting on a condition.
+
+use std::time::{Duration, Instant};
+
+/// Only a failing test waits this long. It allows for the azurerm provider on a busy machine.
+const PATIENCE: Duration = Duration::from_secs(180);
+const PAUSE: Duration = Duration::from_millis(50);
+
+/// Looks again and again until there is something to give.
+pub async fn until<T>(what: &str, mut look: impl AsyncFnMut() -> Option<T>) -> T {
+    let started = Instant::now();
+    loop {
+        if let Some(found) = look().await {
+            return found;
+        }
+        assert!(started.elapsed() < PATIENCE, "gave up waiting for {what}");
+        tokio::time::sleep(PAUSE).await;
+    }
+}

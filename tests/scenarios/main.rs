@@ -1,0 +1,23 @@
+//! plangate as its users meet it: the real binary, real git and real Terraform. One file a topic.
+
+mod harness;
+#[path = "../offline_azure/mod.rs"]
+mod offline_azure;
+
+mod api;
+mod approvals;
+mod azure;
+mod bootstrap;
+mod credentials;
+mod deploys;
+mod failures;
+mod logins;
+mod pages;
+mod pulls;
+mod recovery;
+mod repositories;
+mod settings;
+mod state;
+mod statuses;
+mod up;
+mod webhooks;
