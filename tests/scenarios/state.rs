@@ -59,8 +59,8 @@ async fn a_second_claim_on_a_state_is_refused_and_a_key_settles_it() {
     assert_contains(refused.error(), "key");
 
     world.set("repo.1.environment.0.state.key", "other/<environment>/<stack>.tfstate");
-    world.restart().await;
-    world.api.apply(&world.api.act(&refused, "replan").await.json::<Run>()).await;
+    until("a new run", async || (world.api.runs_of(&commit).await.len() == 2).then_some(())).await;
+    world.api.apply(&commit).await;
     assert_contains(&world.setup.blob_state("other/production/plans.tfstate").await.unwrap(), "prod-other");
     assert_contains(&world.setup.blob_state("production/plans.tfstate").await.unwrap(), "prod-web");
 }

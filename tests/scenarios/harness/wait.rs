@@ -14,6 +14,7 @@ pub async fn until<T>(what: &str, mut look: impl AsyncFnMut() -> Option<T>) -> T
             return found;
         }
         assert!(started.elapsed() < PATIENCE, "gave up waiting for {what}");
-        tokio::time::sleep(PAUSE).await;
+        // Ever less often, so that looking does not slow down what is looked for.
+        tokio::time::sleep(PAUSE + started.elapsed().min(Duration::from_secs(5)) / 20).await;
     }
 }
