@@ -42,7 +42,13 @@ impl Watch {
     ) -> Result<Self> {
         let mut debouncer = new_debouncer(SETTLE, None, move |events: DebounceEventResult| {
             // After an error, events may have been lost.
-            if events.map_or(true, |events| events.iter().flat_map(|event| &event.paths).any(|path| matters(path))) {
+            if events.map_or(true, |events| {
+                events
+                    .iter()
+                    .filter(|event| !event.kind.is_access())
+                    .flat_map(|event| &event.paths)
+                    .any(|path| matters(path))
+            }) {
                 changed();
             }
         })?;

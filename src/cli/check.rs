@@ -6,10 +6,13 @@ use std::process::ExitCode;
 
 use anyhow::{Context, Result, ensure};
 
+use crate::config::baseline;
 use crate::config::layout::{self, Layout};
-use crate::domain::names::{Finding, Report};
+use crate::domain::names::{Baseline, Report, Rule};
 use crate::domain::stack::{Flavor, Stack};
-use crate::names;
+use crate::names::render::{self, counted};
+use crate::names::{self, Request};
+use crate::watch::Watch;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -19,9 +22,18 @@ pub struct Args {
     /// How to print the findings
     #[arg(long, value_enum, default_value = "text")]
     format: Format,
-    /// An environment's prefix, to judge and show names as they would be there
+    /// An environment's prefix, to check lengths and characters too
     #[arg(long, value_name = "NAME", value_parser = clap::builder::NonEmptyStringValueParser::new())]
     prefix: Option<String>,
+    /// Put the prefix at the front of names that lack it. Renaming a deployed resource replaces it
+    #[arg(long)]
+    fix: bool,
+    /// Check again whenever a file is saved
+    #[arg(long)]
+    watch: bool,
+    /// Accept today's findings, so that only new ones fail
+    #[arg(long, conflicts_with_all = ["fix", "watch"])]
+    write_baseline: bool,
     /// Read .tofu files too, as OpenTofu does
     #[arg(long)]
     opentofu: bool,
@@ -31,6 +43,8 @@ pub struct Args {
 enum Format {
     Text,
     Json,
+    Github,
+    Sarif,
 }
 
 pub fn run(args: Args) -> Result<ExitCode> {
@@ -38,41 +52,108 @@ pub fn run(args: Args) -> Result<ExitCode> {
     ensure!(dir.is_dir(), "{} is not a directory; name the one that holds it", args.dir.display());
     // Modules and settings may be above `dir`, so the repository is what gets read.
     let root = dir.ancestors().find(|dir| is_repository(dir)).unwrap_or(&dir);
-    let inside = dir.strip_prefix(root)?;
-    let settings = Layout::read(root)?.names;
-    let flavor = if args.opentofu { Flavor::OpenTofu } else { Flavor::Terraform };
+    let check = Check { args: &args, root, inside: dir.strip_prefix(root)? };
+    if args.watch { check.on_every_save() } else { check.once() }
+}
 
-    let (mut files, mut findings) = (Vec::new(), Vec::new());
-    for Stack { name, dir } in Layout::read(&dir)?.stacks {
-        let stack = Stack { name, dir: inside.join(dir).to_string_lossy().into() };
-        let request =
-            names::Request { root, stack: &stack, flavor, prefix: args.prefix.as_deref(), settings: &settings };
-        let report = names::check(&request)?;
-        files.extend(report.files.into_iter().map(|verdict| verdict.file));
-        findings.extend(report.findings);
-    }
-    ensure!(
-        !files.is_empty(),
-        "found no Terraform files in {}; name a stack's directory, list the stacks in {}, or pass --opentofu for .tofu files",
-        args.dir.display(),
-        layout::FILE_NAME
-    );
+struct Check<'a> {
+    args: &'a Args,
+    root: &'a Path,
+    /// The directory to check, relative to `root`.
+    inside: &'a Path,
+}
 
-    let report = Report::new(files, findings);
-    let output = match args.format {
-        Format::Text => names::render_text_from(root, &report, |file| seen_from(inside, file)),
-        Format::Json => {
-            let moved = |finding: &Finding| Finding { file: seen_from(inside, &finding.file), ..finding.clone() };
-            let findings: Vec<_> = report.findings.iter().map(moved).collect();
-            format!("{:#}\n", serde_json::json!({ "findings": findings }))
+impl Check<'_> {
+    fn on_every_save(&self) -> Result<ExitCode> {
+        let (saved, saves) = std::sync::mpsc::sync_channel(1);
+        let _watch = Watch::tree(self.root, is_read_by_check, move || _ = saved.try_send(()))?;
+        loop {
+            if let Err(error) = self.once() {
+                eprintln!("error: {error:#}");
+            }
+            eprintln!("Watching for changes. Press Ctrl-C to stop.\n");
+            saves.recv()?;
         }
-    };
-    std::io::stdout().write_all(output.as_bytes())?;
-    Ok(if report.error_count() == 0 { ExitCode::SUCCESS } else { ExitCode::FAILURE })
+    }
+
+    fn once(&self) -> Result<ExitCode> {
+        let settings = Layout::read(self.root)?.names;
+        let flavor = if self.args.opentofu { Flavor::OpenTofu } else { Flavor::Terraform };
+        let mut accepted = baseline::read(self.root)?;
+        let (mut reports, mut mended, mut newly_accepted) = (Vec::new(), Vec::new(), 0);
+        for stack in self.stacks()? {
+            let (root, prefix, none) = (self.root, self.args.prefix.as_deref(), Baseline::default());
+            let bare =
+                Request { root, stack: &stack, flavor, prefix, supplied: &[], settings: &settings, baseline: &none };
+            if self.args.write_baseline {
+                newly_accepted += accepted.accept(&stack.dir, &names::check(&bare)?.report().findings);
+            }
+            let request = Request { baseline: &accepted, ..bare };
+            if self.args.fix {
+                mended.extend(names::fix(&request)?);
+            }
+            reports.push(names::check(&request)?.report());
+        }
+        let report = Report::merged(reports);
+        ensure!(
+            !report.files.is_empty() || !settings.enabled,
+            "found no Terraform files in {}; name a stack's directory, list the stacks in {}, or pass --opentofu for .tofu files",
+            self.args.dir.display(),
+            layout::FILE_NAME
+        );
+
+        if !settings.enabled {
+            eprintln!("The prefix rule is turned off in {}.", layout::FILE_NAME);
+        }
+        if self.args.write_baseline {
+            baseline::write(self.root, &accepted)?;
+            eprintln!("Accepted {} in {}. Commit that file.", counted(newly_accepted, "finding"), baseline::FILE_NAME);
+        }
+        for finding in &mended {
+            let what = if finding.rule == Rule::PrefixVariable { "the prefix variable" } else { &finding.address };
+            eprintln!("Fixed {what} ({}:{}).", seen_from(self.inside, &finding.file), finding.line);
+        }
+        if !mended.is_empty() {
+            eprintln!("Renaming a deployed resource replaces it, and what it holds is lost. Read the plan with care.");
+        }
+        let passed = report.error_count() == 0;
+        self.print(report)?;
+        Ok(if passed { ExitCode::SUCCESS } else { ExitCode::FAILURE })
+    }
+
+    /// With their directories relative to the repository's root.
+    fn stacks(&self) -> Result<Vec<Stack>> {
+        let from_root = |stack: Stack| {
+            let parts = [&*self.inside.to_string_lossy(), &stack.dir].map(String::from);
+            let dir = parts.into_iter().filter(|part| !matches!(part.as_str(), "" | ".")).collect::<Vec<_>>().join("/");
+            Stack { dir: if dir.is_empty() { ".".into() } else { dir }, ..stack }
+        };
+        Ok(Layout::read(&self.root.join(self.inside))?.stacks.into_iter().map(from_root).collect())
+    }
+
+    fn print(&self, mut report: Report) -> Result<()> {
+        let shown_as = &|file: &str| seen_from(self.inside, file);
+        let output = match self.args.format {
+            Format::Text => render::Text { root: self.root, shown_as, colour: true }.render(&report),
+            Format::Github => render::github(&report),
+            Format::Sarif => format!("{:#}\n", render::sarif(&report)),
+            Format::Json => {
+                report.paths_mut().for_each(|file| *file = shown_as(file));
+                serde_json::to_string_pretty(&report)? + "\n"
+            }
+        };
+        Ok(anstream::stdout().write_all(output.as_bytes())?)
+    }
+}
+
+fn is_read_by_check(path: &Path) -> bool {
+    let is_source =
+        path.extension().is_some_and(|it| ["tf", "tofu", "tfvars", "json", "toml"].iter().any(|known| it == *known));
+    is_source && !path.iter().any(|part| part == ".terraform" || part == ".git")
 }
 
 fn is_repository(dir: &Path) -> bool {
-    dir.join(layout::FILE_NAME).exists() || dir.join(".git").exists()
+    [layout::FILE_NAME, baseline::FILE_NAME, ".git"].iter().any(|mark| dir.join(mark).exists())
 }
 
 /// The way from `dir` to `file`, both relative to the repository's root.

@@ -8,7 +8,7 @@ use anyhow::{Context, Result, anyhow, bail, ensure};
 use serde::Deserialize;
 use toml::Spanned;
 
-use crate::domain::names::NameSettings;
+use crate::domain::names::{CustomType, NameScope, NameSettings};
 use crate::domain::stack::{BOOTSTRAP, Stack, is_valid_name};
 
 pub const FILE_NAME: &str = "plangate.toml";
@@ -65,7 +65,7 @@ impl Layout {
     /// The layout of a checked-out repository. Links that lead out of it are not followed.
     pub fn read(root: &Path) -> Result<Self> {
         let root = root.canonicalize().with_context(|| format!("cannot open {}", root.display()))?;
-        let bytes = read_settings(&root).with_context(|| format!("cannot read {FILE_NAME}"))?;
+        let bytes = read_inside(&root, FILE_NAME, MAX_BYTES).with_context(|| format!("cannot read {FILE_NAME}"))?;
         let is_dir = |dir: &str| root.join(dir).canonicalize().is_ok_and(|dir| dir.starts_with(&root) && dir.is_dir());
         Self::discover(bytes.as_deref(), is_dir)
     }
@@ -91,6 +91,15 @@ impl Layout {
                 names,
                 "`variable` must be a Terraform variable's name, such as \"prefix\"".into(),
             ));
+        }
+        if let Some(names) = &settings.names {
+            let lacks_container = |it: &CustomType| it.scope == NameScope::Parent && it.container.is_none();
+            if let Some((name, _)) = names.get_ref().types.iter().find(|(_, custom)| lacks_container(custom)) {
+                return Err(Mistake::at(
+                    names,
+                    format!("{name} needs `container`: the argument that names its parent"),
+                ));
+            }
         }
         Ok(Self { stacks, names: settings.names.map(Spanned::into_inner).unwrap_or_default() })
     }
@@ -136,8 +145,9 @@ impl StackEntry {
     }
 }
 
-fn read_settings(root: &Path) -> Result<Option<Vec<u8>>> {
-    let path = match root.join(FILE_NAME).canonicalize() {
+/// Up to one byte more than `limit`, so that the caller can tell a file that is too large.
+pub(super) fn read_inside(root: &Path, name: &str, limit: usize) -> Result<Option<Vec<u8>>> {
+    let path = match root.join(name).canonicalize() {
         Err(error) if error.kind() == ErrorKind::NotFound => return Ok(None),
         path => path?,
     };
@@ -145,7 +155,7 @@ fn read_settings(root: &Path) -> Result<Option<Vec<u8>>> {
         bail!("it must be a file inside the repository");
     }
     let mut bytes = Vec::new();
-    File::open(path)?.take(MAX_BYTES as u64 + 1).read_to_end(&mut bytes)?;
+    File::open(path)?.take(limit as u64 + 1).read_to_end(&mut bytes)?;
     Ok(Some(bytes))
 }
 

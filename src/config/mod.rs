@@ -1,5 +1,6 @@
 //! Settings: the server's and a repository's.
 
+pub mod baseline;
 pub mod layout;
 mod load;
 mod secret;

@@ -9,7 +9,7 @@ use serde_json::value::RawValue;
 
 use super::lower;
 use super::source::{Content, Place, Source, Unreadable};
-use super::syntax::{Attribute, Block, Body, Expr};
+use super::syntax::{Attribute, Block, Body, Expr, Note};
 
 const MAX_NESTING: usize = 64;
 const COMMENT: &str = "//";
@@ -132,7 +132,10 @@ impl<'a> Reader<'a> {
                 self.blocks(header, labels, value, &mut body.blocks)?;
             } else if name != COMMENT {
                 let expr = self.expression(value, strings_of(kind, &name), 0)?;
-                body.attributes.push(Attribute { name, value: Rc::new(expr), place: self.place(key, value) });
+                let (place, value_start) = (self.place(key, value), self.offset(value.get()));
+                body.attributes.push(Attribute { name, value: Rc::new(expr), place, value_start });
+            } else if let Some(text) = self.decode::<String>(value.get()).ok().and_then(|it| Note::text_of(&it)) {
+                body.notes.push(Note { text, place: self.place(key, value), about: self.place(object, object).span });
             }
         }
         Ok(body)

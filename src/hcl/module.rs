@@ -6,7 +6,7 @@ use std::rc::Rc;
 use anyhow::Result;
 
 use super::source::{Content, Tree, Unreadable};
-use super::syntax::{Attribute, Block, Body};
+use super::syntax::{Attribute, Block, Body, Note};
 use crate::domain::stack::Flavor;
 
 #[derive(Debug, Default)]
@@ -15,6 +15,7 @@ pub struct Module {
     pub dir: String,
     pub files: Vec<String>,
     pub unreadable: Vec<Unreadable>,
+    pub notes: Vec<Note>,
     /// By the name that an expression uses: `var.x`, `module.x`, `data.type.x`, `type.x`; also `output.x`.
     /// A name declared twice, which Terraform refuses, has two blocks.
     blocks: BTreeMap<String, Vec<Rc<Block>>>,
@@ -29,14 +30,19 @@ impl Module {
         let mut files = tree.list(dir, |name| !name.starts_with('.') && stem(name, flavor).is_some())?;
         let replaced: Vec<_> = files.iter().filter_map(|file| replaced_by_tofu(file)).collect();
         files.retain(|file| !replaced.contains(file));
-        tree.admit(&files)?;
-
         let mut module = Self { dir: dir.into(), ..Self::default() };
+        if let Err(refused) = tree.admit(&files) {
+            return Ok(Self { unreadable: vec![refused], ..module });
+        }
+
         let (overrides, primary): (Vec<_>, Vec<_>) = files.iter().partition(|file| is_override(file, flavor));
         for (paths, overriding) in [(primary, false), (overrides, true)] {
             for path in paths {
                 match tree.parse(path, Content::Configuration) {
-                    Ok(body) => body.blocks.into_iter().for_each(|block| module.add(block, overriding)),
+                    Ok(body) => {
+                        module.notes.extend(body.notes);
+                        body.blocks.into_iter().for_each(|block| module.add(block, overriding));
+                    }
                     Err(unreadable) => module.unreadable.push(unreadable),
                 }
             }
@@ -52,7 +58,8 @@ impl Module {
         self.blocks.iter().flat_map(|(address, blocks)| blocks.iter().map(move |block| (address.as_str(), block)))
     }
 
-    fn add(&mut self, block: Block, overriding: bool) {
+    fn add(&mut self, mut block: Block, overriding: bool) {
+        self.notes.append(&mut block.body.notes);
         let address = match (block.kind.as_str(), block.labels.as_slice()) {
             ("locals", []) => {
                 return self.locals.extend(block.body.attributes.into_iter().map(|local| (local.name.clone(), local)));
@@ -80,7 +87,9 @@ impl Module {
 pub fn variable_files(tree: &Tree, dir: &str) -> Result<Vec<Result<Body, Unreadable>>> {
     let mut paths = tree.list(dir, |name| matches!(name, "terraform.tfvars" | "terraform.tfvars.json"))?;
     paths.extend(tree.list(dir, |name| name.ends_with(".auto.tfvars") || name.ends_with(".auto.tfvars.json"))?);
-    tree.admit(&paths)?;
+    if let Err(refused) = tree.admit(&paths) {
+        return Ok(vec![Err(refused)]);
+    }
     Ok(paths.iter().map(|path| tree.parse(path, Content::Values)).collect())
 }
 

@@ -1,5 +1,7 @@
 //! Terraform ignores newlines inside brackets and `for` expressions; `hcl-edit` does so only in some places.
 
+use std::ops::Range;
+
 /// What the scanner is inside of.
 #[derive(Clone, Copy, PartialEq)]
 enum Frame<'a> {
@@ -10,17 +12,28 @@ enum Frame<'a> {
     Heredoc(&'a str),
 }
 
-/// Turns every ignored newline, and the comment that it ends, into spaces. No byte moves.
-/// An empty heredoc, whose end `hcl-edit` misses, becomes `""`.
-pub fn blank_ignored(text: &str) -> String {
-    let (mut out, mut frames) = (String::with_capacity(text.len()), Vec::new());
+pub struct Scanned {
+    /// Every ignored newline, and the comment that it ends, is spaces here. No byte has moved.
+    /// An empty heredoc, whose end `hcl-edit` misses, is `""`.
+    pub text: String,
+    pub comments: Vec<Range<usize>>,
+}
+
+pub fn scan(text: &str) -> Scanned {
+    let (mut out, mut frames, mut comments) = (String::with_capacity(text.len()), Vec::new(), Vec::new());
     while let Some(rest) = text.get(out.len()..).filter(|rest| !rest.is_empty()) {
         match frames.last().copied().unwrap_or(Frame::Items) {
             frame @ (Frame::Quoted | Frame::Heredoc(_)) => out += &rest[..template_token(rest, frame, &mut frames)],
-            frame => code_token(rest, frame, &mut frames, &mut out),
+            frame => {
+                let start = out.len();
+                code_token(rest, frame, &mut frames, &mut out);
+                if matches!(rest.as_bytes(), [b'#', ..] | [b'/', b'/' | b'*', ..]) {
+                    comments.push(start..out.len());
+                }
+            }
         }
     }
-    out
+    Scanned { text: out, comments }
 }
 
 fn template_token(rest: &str, frame: Frame, frames: &mut Vec<Frame>) -> usize {
@@ -72,7 +85,7 @@ fn trivia_length(text: &str) -> Option<usize> {
     match text.as_bytes() {
         [b'#', ..] | [b'/', b'/', ..] => Some(first_line(text).len()),
         [b'/', b'*', ..] => Some(text[2..].find("*/")? + 4),
-        [b' ' | b'\t' | b'\n', ..] => Some(1),
+        [b' ' | b'\t' | b'\r' | b'\n', ..] => Some(1),
         _ => None,
     }
 }
@@ -82,7 +95,7 @@ fn begins_for_expression(text: &str) -> bool {
     trivia_length(after).is_some() && skip_trivia(after).starts_with(|c: char| c.is_alphabetic() || c == '_')
 }
 
-fn skip_trivia(mut text: &str) -> &str {
+pub fn skip_trivia(mut text: &str) -> &str {
     while let Some(length) = trivia_length(text) {
         text = &text[length..];
     }

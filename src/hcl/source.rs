@@ -39,6 +39,21 @@ impl Source {
         self.line_starts[0]
     }
 
+    /// The bytes of the line that holds this one.
+    pub(super) fn line_around(&self, offset: usize) -> Range<usize> {
+        let next = self.line_starts.partition_point(|&start| start <= offset).max(1);
+        self.line_starts[next - 1]..self.line_starts.get(next).copied().unwrap_or(self.text.len())
+    }
+
+    /// Whether `text` could be read in this file's place.
+    pub fn would_parse(&self, text: &str) -> bool {
+        parse(&Self::new(&self.path, text.into()), Content::Configuration).is_ok()
+    }
+
+    pub fn is_json(&self) -> bool {
+        is_json(&self.path)
+    }
+
     /// The line of this number, from 1, without its ending.
     pub fn line(&self, number: usize) -> Option<&str> {
         let start = *self.line_starts.get(number.checked_sub(1)?)?;
@@ -132,10 +147,11 @@ impl Tree {
     }
 
     /// Counts `paths` against the limit, before any of them is read.
-    pub(super) fn admit(&self, paths: &[String]) -> Result<()> {
+    pub(super) fn admit(&self, paths: &[String]) -> Result<(), Unreadable> {
         self.files_read.update(|count| count + paths.len());
-        ensure!(self.files_read.get() <= MAX_FILES, "the stack has more than the limit of {MAX_FILES} files");
-        Ok(())
+        let refused = paths.first().filter(|_| self.files_read.get() > MAX_FILES);
+        let reason = || format!("the stack has more than the limit of {MAX_FILES} files");
+        refused.map_or(Ok(()), |path| Err(Unreadable::whole_file(path, reason())))
     }
 
     pub fn read(&self, path: &str) -> Result<Rc<Source>> {
@@ -157,8 +173,12 @@ impl Tree {
 
     pub(super) fn parse(&self, path: &str, content: Content) -> Result<Body, Unreadable> {
         let source = self.read(path).map_err(|error| Unreadable::whole_file(path, error.to_string()))?;
-        if is_json(path) { json::parse(&source, content) } else { native::parse(&source) }
+        parse(&source, content)
     }
+}
+
+fn parse(source: &Rc<Source>, content: Content) -> Result<Body, Unreadable> {
+    if source.is_json() { json::parse(source, content) } else { native::parse(source) }
 }
 
 fn is_json(path: &str) -> bool {

@@ -1,5 +1,6 @@
 //! One tree for native and JSON syntax.
 
+use std::ops::Range;
 use std::rc::Rc;
 
 pub use hcl_edit::expr::{BinaryOperator, UnaryOperator};
@@ -10,6 +11,30 @@ use super::Place;
 pub struct Body {
     pub attributes: Vec<Attribute>,
     pub blocks: Vec<Block>,
+    /// Those addressed to plangate, wherever they are in this body.
+    pub notes: Vec<Note>,
+}
+
+/// A comment that begins with [`Note::MARK`].
+#[derive(Debug, Clone)]
+pub struct Note {
+    /// What follows the mark.
+    pub text: String,
+    pub place: Place,
+    /// The bytes of the line that it is about.
+    pub about: Range<usize>,
+}
+
+impl Note {
+    pub const MARK: &str = "plangate:";
+
+    pub(super) fn text_of(comment: &str) -> Option<String> {
+        let comment = comment.trim_start_matches(['#', '/', '*', ' ', '\t']);
+        let (mark, rest) = comment.split_at_checked(Self::MARK.len())?;
+        // Prose may begin with "plangate: " too.
+        (mark.eq_ignore_ascii_case(Self::MARK) && !rest.starts_with(' '))
+            .then(|| rest.trim_end().trim_end_matches("*/").trim_end().into())
+    }
 }
 
 impl Body {
@@ -28,6 +53,7 @@ pub struct Attribute {
     pub value: Rc<Expr>,
     /// From the first byte of the name to the last of the value.
     pub place: Place,
+    pub value_start: usize,
 }
 
 #[derive(Debug, Clone)]

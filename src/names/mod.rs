@@ -1,22 +1,30 @@
 //! The prefix rule: two environments with different prefixes must never claim the same Azure name.
 
+mod catalog;
 mod eval;
-mod identifiers;
-mod render;
+mod fix;
+mod isolation;
+mod planned;
+pub mod render;
 mod rules;
 #[cfg(test)]
 mod tests;
+mod waivers;
 mod walk;
 
+use std::collections::{BTreeMap, HashMap};
 use std::path::Path;
 
 use anyhow::{Context, Result};
 
-use crate::domain::names::{NameSettings, Report};
+use crate::domain::names::{Baseline, Excused, NameSettings, PlannedResource, Report, Room, Rule};
 use crate::domain::stack::{Flavor, Stack};
 use crate::hcl::{self, Module, Tree};
+use crate::mask::Masker;
 use eval::Evaluator;
-pub use render::{render_text, render_text_from};
+pub use fix::fix;
+use isolation::Isolation;
+use rules::Found;
 
 pub struct Request<'a> {
     /// The repository's root. Nothing outside it is read.
@@ -25,31 +33,130 @@ pub struct Request<'a> {
     pub flavor: Flavor,
     /// The environment's prefix, if known.
     pub prefix: Option<&'a str>,
+    /// The variables that the environment sets, to values that only the plan shows.
+    pub supplied: &'a [String],
     pub settings: &'a NameSettings,
+    pub baseline: &'a Baseline,
+}
+
+/// A stack's names, as far as they have been judged.
+#[derive(Default)]
+pub struct Checked {
+    dir: String,
+    settings: NameSettings,
+    baseline: Baseline,
+    files: Vec<String>,
+    found: Vec<Found>,
+    allowances: Vec<waivers::Allowance>,
+    room: Option<Room>,
+    /// The file of each resource and module call in the root module.
+    declared_in: HashMap<String, String>,
+    /// By file, line and column: one for each address that takes its name from there.
+    edits: BTreeMap<(String, usize, usize), Vec<Option<fix::Edit>>>,
 }
 
 /// Checks a stack and the local modules that it calls, from source alone. Blocks.
-pub fn check(request: &Request) -> Result<Report> {
+pub fn check(request: &Request) -> Result<Checked> {
     hcl::with_deep_stack(|| {
         let tree = Tree::confined(request.root)?;
         let cannot_read = || format!("cannot read the stack in {}", request.stack.dir);
         let dir = tree.real_path(&request.stack.dir).with_context(cannot_read)?;
         let module = Module::load(&tree, &dir, request.flavor).with_context(cannot_read)?;
+        let mut checked = Checked {
+            declared_in: module.blocks().map(|(name, block)| (name.into(), block.place.source.path.clone())).collect(),
+            settings: request.settings.clone(),
+            baseline: request.baseline.clone(),
+            ..Checked::default()
+        };
+        if request.settings.enabled {
+            let mut given = Vec::new();
+            for file in hcl::variable_files(&tree, &dir).with_context(cannot_read)? {
+                match file {
+                    Ok(values) => given.extend(values.attributes),
+                    Err(file) => checked.found.push(rules::unreadable_file(&file)),
+                }
+            }
+            checked.judge(request, Evaluator::new(request, &tree, module, given));
+        }
+        Ok(Checked { dir: request.stack.dir.clone(), ..checked })
+    })
+}
 
-        let (mut given, mut findings) = (Vec::new(), Vec::new());
-        for file in hcl::variable_files(&tree, &dir).with_context(cannot_read)? {
-            match file {
-                Ok(values) => given.extend(values.attributes),
-                Err(file) => findings.push(rules::unreadable_file(&file)),
+impl Checked {
+    fn judge(&mut self, request: &Request, (mut evaluator, root): (Evaluator, std::rc::Rc<eval::Scope>)) {
+        let survey = walk::survey(&mut evaluator, &root, request.settings);
+        let (mut isolation, mut in_need) = (Isolation::new(&mut evaluator, request.settings), Vec::new());
+        for name in &survey.names {
+            let found = rules::prefix::check(name, &mut isolation, request);
+            let fails = found.as_ref().is_some_and(|found| found.finding.rule != Rule::UnprovenName);
+            let (place, edit) = (&name.attribute.place, fails.then(|| fix::edit(name, isolation.evaluator)).flatten());
+            let (line, column) = place.line_and_column();
+            self.edits.entry((place.source.path.clone(), line, column)).or_default().push(edit);
+            // A name that the plan may yet settle does not need the variable.
+            in_need.extend((fails && name.identifier.prefixable || found.is_none()).then_some(name));
+            self.found.extend(found);
+        }
+        self.found.extend(survey.closed_modules.iter().map(rules::closed_module));
+        self.found.extend(rules::prefix_variable(&root.module, &in_need, request));
+
+        evaluator.switch_to_deployed_values();
+        let deployed = walk::survey(&mut evaluator, &root, request.settings).names;
+        self.found.extend(deployed.iter().filter_map(|name| rules::invalid::check(name, request)));
+        self.found.extend(rules::duplicate::check(&deployed, &mut evaluator, request));
+        let rooms = deployed.iter().filter_map(|name| rules::invalid::room(name, request.prefix?));
+        self.room = rooms.min_by_key(|room| room.characters_left);
+
+        for module in evaluator.modules() {
+            self.files.extend(module.files.iter().cloned());
+            self.found.extend(module.unreadable.iter().map(rules::unreadable_file));
+            for note in &module.notes {
+                match waivers::read(note) {
+                    Ok(allowance) => self.allowances.push(allowance),
+                    Err(invalid) => self.found.push(*invalid),
+                }
             }
         }
+    }
 
-        let (mut evaluator, root) = Evaluator::new(request, &tree, module, given);
-        let survey = walk::survey(&mut evaluator, &root);
-        findings.extend(survey.names.iter().filter_map(|name| rules::prefix_first(name, request)));
-        findings.extend(survey.closed_modules.iter().map(rules::closed_module));
-        findings.extend(rules::prefix_variable(&root.module, &survey.names, request));
-        findings.extend(evaluator.modules().flat_map(|module| &module.unreadable).map(rules::unreadable_file));
-        Ok(Report::new(evaluator.modules().flat_map(|module| module.files.clone()), findings))
-    })
+    pub fn has_unproven_names(&self) -> bool {
+        self.found.iter().any(|found| found.finding.rule == Rule::UnprovenName)
+    }
+
+    /// Judges the unproven names by their real values. `masker` knows those that may not be quoted.
+    pub fn settle(&mut self, resources: &[PlannedResource], prefix: &str, masker: &Masker) {
+        let plan = planned::Plan::new(resources, prefix, &self.settings, masker);
+        let (unproven, mut found): (Vec<_>, Vec<_>) =
+            self.found.drain(..).partition(|it| it.finding.rule == Rule::UnprovenName);
+        found.extend(unproven.iter().flat_map(|found| plan.settle(found)));
+        // A waiver that the source needed is not unused for the plan's having settled its name.
+        let unused_before = waivers::apply(&self.allowances, &[found.as_slice(), &unproven].concat()).1;
+        let unused_now = waivers::apply(&self.allowances, &found).1;
+        self.allowances.retain(|it| !unused_now.contains(&it.if_unused) || unused_before.contains(&it.if_unused));
+        self.found = found;
+    }
+
+    pub fn report(&self) -> Report {
+        let (mut waived, mut findings) = waivers::apply(&self.allowances, &self.found);
+        let mut excused = Vec::new();
+        for (index, Found { finding, settled_from, .. }) in self.found.iter().enumerate() {
+            let accepts = |rule, address, argument| self.baseline.accepts(&self.dir, rule, address, argument);
+            // The baseline is written from source, so it accepts an unproven name whatever that turns out to be.
+            let accepted = accepts(finding.rule, &finding.address, &finding.argument)
+                || settled_from
+                    .as_ref()
+                    .is_some_and(|(address, argument)| accepts(Rule::UnprovenName, address, argument));
+            match waived.remove(&index) {
+                None if !(accepted && finding.rule.can_be_excused()) => findings.push(finding.clone()),
+                waiver => excused.push(Excused { finding: finding.clone(), waiver }),
+            }
+        }
+        Report { excused, room: self.room.clone(), ..Report::new(self.files.clone(), findings) }
+    }
+
+    /// The plan file that declares a resource, or calls its module.
+    pub fn file_of(&self, address: &str) -> Option<String> {
+        let block = crate::domain::changes::block_address(address);
+        let parts = if block.starts_with("data.") { 3 } else { 2 };
+        self.declared_in.get(&block.split('.').take(parts).collect::<Vec<_>>().join(".")).cloned()
+    }
 }

@@ -10,3 +10,4 @@ pub mod stream;
 
 pub use binary::Binary;
 pub use session::{Finished, Session};
+pub use show::Reduced;

@@ -4,6 +4,7 @@ mod apply;
 mod bootstrap;
 pub mod dispatch;
 mod job;
+mod names;
 mod plan;
 pub mod report;
 mod state;

@@ -6,20 +6,21 @@ use anyhow::{Result, ensure};
 use serde_json::Map;
 
 use super::job::Job;
+use super::names::{self, Rules};
 use super::{blocking, bootstrap, state};
 use crate::artifacts::bundle::{self, Manifest};
 use crate::artifacts::log::StageLog;
 use crate::artifacts::remove;
+use crate::config::baseline;
 use crate::config::layout::Layout;
 use crate::domain::audit::DAEMON;
 use crate::domain::changes::Changes;
-use crate::domain::names::{NameSettings, Report, Severity};
 use crate::domain::revision::short;
 use crate::domain::run::{Failure, PlanSummary, RunState};
 use crate::domain::stage::{StageName, StageStatus};
 use crate::domain::transition::Event;
 use crate::git::{Conflict, Mirror};
-use crate::names;
+use crate::names::Checked;
 use crate::service::decisions::apply_if_approved;
 use crate::service::lifecycle::{advance, load};
 use crate::terraform::{Binary, Session, backend};
@@ -36,10 +37,10 @@ pub async fn plan(job: &Job) -> Result<()> {
 
 async fn stages(job: &Job) -> Result<()> {
     let (binary, rules) = stage(job, StageName::Checkout, |log| checkout(job, log)).await?;
-    stage(job, StageName::Names, |log| check_names(job, &binary, &rules, log)).await?;
+    let checked = stage(job, StageName::Names, |log| names::check(job, binary.flavor, &rules, log)).await?;
     let terraform = Session { env: job.settings.plan_env(job.environment()?), ..job.session(&binary.path) };
     let notice = stage(job, StageName::Validate, |log| validate(job, &binary, &terraform, log)).await?;
-    let (changes, plan) = stage(job, StageName::Plan, |log| make_plan(job, &terraform, &rules, log)).await?;
+    let (changes, plan) = stage(job, StageName::Plan, |log| make_plan(job, &terraform, &rules, checked, log)).await?;
 
     let mut tx = job.app.store.write().await?;
     tx.save_document(job.run.id, &changes).await?;
@@ -70,7 +71,7 @@ where
     Ok(result)
 }
 
-async fn checkout(job: &Job, log: StageLog) -> Result<((Binary, NameSettings), String)> {
+async fn checkout(job: &Job, log: StageLog) -> Result<((Binary, Rules), String)> {
     let source = job.run.source().clone();
     let what = match &source.base {
         Some(base) => format!("{} merged into {}", short(&source.commit), short(base)),
@@ -83,41 +84,19 @@ async fn checkout(job: &Job, log: StageLog) -> Result<((Binary, NameSettings), S
         let files =
             Mirror::open(&mirror)?.tree(&source.commit, source.base.as_deref())?.check_out(&workspace.tree())?;
         backend::remove_stray_states(&dir)?;
-        Ok((files, Layout::read(&workspace.tree())?))
+        Ok((
+            files,
+            Rules { settings: Layout::read(&workspace.tree())?.names, baseline: baseline::read(&workspace.tree())? },
+        ))
     });
-    let (files, layout) = checked_out.await.map_err(|error| match error.downcast::<Conflict>() {
+    let (files, rules) = checked_out.await.map_err(|error| match error.downcast::<Conflict>() {
         Ok(conflict) => Failure::new("It conflicts with the target branch", conflict.to_string()).into(),
         Err(error) => error,
     })?;
     let binary = Binary::find(&job.settings.terraform).await;
     let binary = binary.map_err(|error| job.failure("Terraform cannot be run on the server", error))?;
     log.line(&format!("{files} files, to be planned by {}", binary.version))?;
-    Ok(((binary, layout.names), what))
-}
-
-async fn check_names(job: &Job, binary: &Binary, rules: &NameSettings, log: StageLog) -> Result<((), String)> {
-    let (root, stack, flavor, settings) = (job.workspace.tree(), job.run.stack.clone(), binary.flavor, rules.clone());
-    let prefix = job.environment()?.prefix.clone();
-    let (report, text): (Report, _) = blocking(move || {
-        let request = names::Request { root: &root, stack: &stack, flavor, prefix: Some(&prefix), settings: &settings };
-        let report = names::check(&request)?;
-        let text = names::render_text(&root, &report);
-        Ok((report, text))
-    })
-    .await?;
-    log.line(&job.masker.mask(&text))?;
-    let mut tx = job.app.store.write().await?;
-    tx.save_document(job.run.id, &report).await?;
-    tx.commit().await?;
-
-    let mut errors = report.findings.iter().filter(|finding| finding.severity == Severity::Error);
-    let Some(first) = errors.next() else { return Ok(((), format!("{} files pass", report.files.len()))) };
-    let more = match errors.count() {
-        0 => String::new(),
-        count => format!(" (and {count} more)"),
-    };
-    let place = format!("{}:{}", first.file, first.line);
-    Err(Failure::new(format!("{} at {place}{more}", first.rule), format!("{place}: {}{more}", first.message)).into())
+    Ok(((binary, rules), what))
 }
 
 /// Gives the notice that the plan's readers need about its state, if any.
@@ -133,16 +112,24 @@ async fn validate(job: &Job, binary: &Binary, terraform: &Session, log: StageLog
 async fn make_plan(
     job: &Job,
     terraform: &Session,
-    rules: &NameSettings,
+    rules: &Rules,
+    mut checked: Checked,
     log: StageLog,
 ) -> Result<((Changes, Option<PlanSummary>), String)> {
-    let variables = Map::from_iter([(rules.variable.clone(), job.environment()?.prefix.clone().into())]);
+    let variables = Map::from_iter([(rules.settings.variable.clone(), job.environment()?.prefix.clone().into())]);
     if !terraform.plan(&variables, &log).await? {
+        if checked.has_unproven_names() {
+            names::settle(job, &mut checked, &terraform.show(&log).await?, &log).await?;
+        }
         // An earlier apply may have made everything, yet not got as far as moving the state.
         bootstrap::settle(job, &terraform.binary, &log).await?;
         return Ok(((Changes::default(), None), "No changes".into()));
     }
-    let reduced = terraform.show(&log).await?;
+    let mut reduced = terraform.show(&log).await?;
+    names::settle(job, &mut checked, &reduced, &log).await?;
+    for change in reduced.changes.resources.iter_mut().chain(&mut reduced.changes.drift) {
+        change.file = checked.file_of(&change.address);
+    }
     let manifest = Manifest { run: job.run.id, binary: terraform.binary.clone(), secrets: reduced.secrets };
     let (workspace, files, providers) = (job.workspace.clone(), job.files.clone(), job.providers_dir());
     let digest = blocking(move || {

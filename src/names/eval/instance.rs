@@ -5,6 +5,7 @@ use std::rc::Rc;
 use anyhow::{Context as _, Result, bail, ensure};
 
 use super::collection::{Entry, Kind};
+use super::text::Owner;
 use super::value::{OPAQUE, UNRELATED, Value};
 use super::{Context, Evaluator};
 use crate::hcl::Module;
@@ -30,6 +31,20 @@ pub struct Instance {
     pub(super) context: Context,
     /// The block makes no instance as things stand; this is what one would look like.
     pub hypothetical: bool,
+    /// It exists for sure, and stands for no others.
+    pub certain: bool,
+}
+
+impl Instance {
+    /// Distinct from that of every other instance.
+    pub fn identity(&self) -> Owner {
+        Owner(self.id)
+    }
+
+    /// The module calls around it, from the inside out.
+    pub fn callers(&self) -> impl Iterator<Item = &Instance> {
+        std::iter::successors(self.context.scope.call.as_deref(), |call| call.context.scope.call.as_deref())
+    }
 }
 
 #[derive(Debug)]
@@ -62,26 +77,28 @@ impl Evaluator<'_> {
         };
         let repetition = repetition.map(|(kind, over)| (kind, if self.spend(over.width()) { over } else { OPAQUE }));
         let mut instances = Vec::new();
-        let mut instantiate = |binding: Option<(String, Value)>, hypothetical| {
+        let mut instantiate = |binding: Option<(String, Value)>, hypothetical, certain| {
             let context = Context { scope: scope.clone(), bindings: binding.into_iter().collect() };
-            let instance = Rc::new(Instance { id: self.next_id(), block: block.clone(), context, hypothetical });
+            let instance =
+                Rc::new(Instance { id: self.next_id(), block: block.clone(), context, hypothetical, certain });
             instances.push(instance.clone());
             Value::Instance(instance)
         };
         let value = match &repetition {
-            None => instantiate(None, false),
+            None => instantiate(None, false, true),
             Some((kind, over)) => {
-                let mut made_any = false;
+                let (mut made_any, decided) = (false, over.alternatives().len() == 1);
                 let value = over.map(|over| {
                     let entries = if *kind == Kind::Map { each_entries(over) } else { count_entries(over) };
                     made_any |= !entries.is_empty();
-                    kind.of(entries
-                        .into_iter()
-                        .map(|it| Entry { value: instantiate(Some(binding(*kind, &it)), false), ..it }))
+                    kind.of(entries.into_iter().map(|it| Entry {
+                        value: instantiate(Some(binding(*kind, &it)), false, decided && it.certain),
+                        ..it
+                    }))
                 });
                 if !made_any {
                     let key = if *kind == Kind::Map { OPAQUE } else { UNRELATED };
-                    instantiate(Some(binding(*kind, &Entry::pair(key, OPAQUE))), true);
+                    instantiate(Some(binding(*kind, &Entry::pair(key, OPAQUE))), true, false);
                 }
                 value
             }

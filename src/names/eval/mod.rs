@@ -2,6 +2,7 @@
 //!
 //! Whatever it cannot follow becomes an opaque value, which proves nothing either way.
 
+mod argument;
 mod collection;
 mod expression;
 mod functions;
@@ -16,11 +17,11 @@ use std::collections::{BTreeMap, HashMap};
 use std::rc::Rc;
 
 pub use instance::{Instance, Scope};
-pub use text::{Piece, Text, Verdict};
+pub use text::{Owner, Piece, Text, Verdict};
 pub use value::Value;
 
 use super::Request;
-use crate::hcl::syntax::{Attribute, Expr};
+use crate::hcl::syntax::Attribute;
 use crate::hcl::{Module, Tree};
 
 const MAX_DEPTH: usize = 1_000;
@@ -39,6 +40,8 @@ pub struct Evaluator<'a> {
     values: HashMap<(usize, String), Value>,
     instances: HashMap<(usize, usize), Rc<instance::Expansion>>,
     children: HashMap<usize, Result<Rc<Scope>, String>>,
+    owners: HashMap<Owner, Rc<Instance>>,
+    as_deployed: bool,
     last_id: usize,
     depth: usize,
     steps_left: usize,
@@ -64,6 +67,8 @@ impl<'a> Evaluator<'a> {
             values: HashMap::new(),
             instances: HashMap::new(),
             children: HashMap::new(),
+            owners: HashMap::new(),
+            as_deployed: false,
             last_id: 0,
             depth: 0,
             steps_left: 0,
@@ -77,10 +82,14 @@ impl<'a> Evaluator<'a> {
         self.modules.values().map(Rc::as_ref)
     }
 
-    /// The value of an expression written in the instance's block.
-    pub fn argument(&mut self, instance: &Instance, expr: &Expr) -> Value {
-        self.grant_steps();
-        self.evaluate(expr, &instance.context)
+    /// Starts afresh, with the real prefix put in if it is known, and defaults taken as they stand.
+    pub fn switch_to_deployed_values(&mut self) {
+        (self.values, self.instances, self.children, self.owners) = Default::default();
+        (self.as_deployed, self.steps_used) = (true, 0);
+    }
+
+    pub fn instance_of(&self, owner: Owner) -> Option<Rc<Instance>> {
+        self.owners.get(&owner).cloned()
     }
 
     fn grant_steps(&mut self) {

@@ -3,10 +3,12 @@
 use std::rc::Rc;
 
 use super::instance::{Instance, Scope};
-use super::text::Piece;
+use super::text::{Owner, Piece};
 use super::value::{OPAQUE, UNRELATED, Value};
 use super::{Context, Evaluator};
 use crate::hcl::syntax::{Expr, Step};
+
+const IDENTIFYING: [&str; 5] = ["name", "id", "resource_manager_id", "versionless_id", "url"];
 
 impl Evaluator<'_> {
     pub(super) fn reference(&mut self, first: &str, steps: &[Step], context: &Context) -> Value {
@@ -36,6 +38,17 @@ impl Evaluator<'_> {
         self.traverse(value, &steps[used..], context)
     }
 
+    /// How code in the instance's module writes the prefix, if a variable there holds just that.
+    pub fn prefix_reference(&mut self, instance: &Instance) -> Option<String> {
+        let scope = &instance.context.scope;
+        let usual = self.request.settings.variable.as_str();
+        let passed = scope.call.iter().flat_map(|call| &call.block.body.attributes).map(|it| it.name.as_str());
+        self.grant_steps();
+        let holds_it =
+            |name: &&str| matches!(self.variable(scope, name), Value::Text(it) if it.pieces() == [Piece::Prefix]);
+        std::iter::once(usual).chain(passed).find(holds_it).map(|name| format!("var.{name}"))
+    }
+
     /// What is missing may be declared in a file that could not be read, so it is opaque.
     fn at_top_of(&mut self, scope: &Rc<Scope>, expr: Option<&Expr>) -> Value {
         expr.map_or(OPAQUE, |expr| self.evaluate(expr, &Context { scope: scope.clone(), bindings: Vec::new() }))
@@ -47,7 +60,10 @@ impl Evaluator<'_> {
 
     fn variable(&mut self, scope: &Rc<Scope>, name: &str) -> Value {
         if scope.call.is_none() && name == self.request.settings.variable {
-            return Piece::Prefix.into();
+            return self.request.prefix.filter(|_| self.as_deployed).map_or(Piece::Prefix.into(), Value::from);
+        }
+        if scope.call.is_none() && self.request.supplied.iter().any(|supplied| supplied == name) {
+            return OPAQUE;
         }
         let Some(declared) = scope.module.block(&format!("var.{name}")) else { return OPAQUE };
         let setting = |name| declared.body.value(name);
@@ -60,6 +76,7 @@ impl Evaluator<'_> {
             // Messages quote values, so a secret one is never read.
             (None, _) if matches!(setting("sensitive"), Some(Expr::Bool(true))) => UNRELATED,
             (None, Some(given)) => self.at_top_of(scope, Some(&given.value)),
+            (None, None) if self.as_deployed => default.clone().unwrap_or(UNRELATED),
             // The environment may replace a default, though not with anything made from the prefix.
             (None, None) => Value::one_of(default.clone().into_iter().chain([UNRELATED])),
         };
@@ -78,8 +95,17 @@ impl Evaluator<'_> {
     pub(super) fn attribute(&mut self, instance: &Rc<Instance>, name: &str) -> Value {
         self.remembered(instance.id, name.into(), |this| match instance.block.kind.as_str() {
             "module" => this.output(instance, name),
+            _ if IDENTIFYING.contains(&name) => this.identity(instance, name),
             _ => this.resource_attribute(instance, name),
         })
+    }
+
+    /// A name or an id remembers whose it is, so that a child can inherit from its parent.
+    fn identity(&mut self, instance: &Rc<Instance>, name: &str) -> Value {
+        let owner = Owner(instance.id);
+        self.owners.insert(owner, instance.clone());
+        let value = self.resource_attribute(instance, name);
+        value.map(|value| value.to_text().map_or(value.clone(), |text| Value::Text(text.owned_by(owner))))
     }
 
     fn output(&mut self, call: &Rc<Instance>, name: &str) -> Value {

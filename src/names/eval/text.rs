@@ -32,7 +32,11 @@ pub enum Verdict {
 
 /// No literal is empty or next to another.
 #[derive(Debug, Clone, Default, PartialEq)]
-pub struct Text(Vec<Piece>);
+pub struct Text(Vec<Piece>, Option<Owner>);
+
+/// The resource instance of which a string is the very name or id.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+pub struct Owner(pub(super) usize);
 
 impl FromIterator<Piece> for Text {
     fn from_iter<I: IntoIterator<Item = Piece>>(pieces: I) -> Self {
@@ -47,7 +51,7 @@ impl FromIterator<Piece> for Text {
                 (_, piece) => merged.push(piece),
             }
         }
-        let text = Self(merged);
+        let text = Self(merged, None);
         if bytes > MAX_BYTES || text.0.len() > MAX_PIECES { text.outline() } else { text }
     }
 }
@@ -55,6 +59,14 @@ impl FromIterator<Piece> for Text {
 impl Text {
     pub fn pieces(&self) -> &[Piece] {
         &self.0
+    }
+
+    pub fn owner(&self) -> Option<Owner> {
+        self.1
+    }
+
+    pub(super) fn owned_by(self, owner: Owner) -> Self {
+        Self(self.0, Some(owner))
     }
 
     pub fn literal(&self) -> Option<&str> {
@@ -87,12 +99,13 @@ impl Text {
     /// The least that keeps the verdict.
     pub fn outline(&self) -> Self {
         let (unrelated, opaque) = (Piece::Unknown(Origin::Unrelated), Piece::Unknown(Origin::Opaque));
-        Self(match self.verdict() {
+        let pieces = match self.verdict() {
             Verdict::Prefixed => vec![Piece::Prefix, opaque],
             Verdict::Unproven => vec![opaque],
             Verdict::NotFirst => vec![unrelated, Piece::Prefix, opaque],
             Verdict::Unprefixed => vec![unrelated],
-        })
+        };
+        Self(pieces, self.1)
     }
 
     pub fn map_literals(&self, change: impl Fn(&str) -> String) -> Self {
@@ -105,7 +118,7 @@ impl Text {
 
     /// `None` when it depends on what is unknown.
     pub fn equals(&self, other: &Self) -> Option<bool> {
-        if self == other && !self.has_unknown() {
+        if self.0 == other.0 && !self.has_unknown() {
             return Some(true);
         }
         let has_content = |text: &Self| text.0.iter().any(|piece| !matches!(piece, Piece::Unknown(_)));

@@ -1,5 +1,4 @@
 use super::*;
-use crate::domain::names::Rule;
 
 const FORMS: &str = include_str!("../../../tests/fixtures/names/forms.tsv");
 
@@ -48,7 +47,9 @@ fn repo(files: &[(&str, &str)]) -> Repo {
 }
 
 fn verdict(repo: &Repo) -> String {
-    match repo.report().findings.as_slice() {
+    let mut findings = repo.report().findings;
+    findings.retain(|finding| !matches!(finding.rule, Rule::InvalidName | Rule::DuplicateName));
+    match findings.as_slice() {
         [] => "prefixed".into(),
         [only] if only.rule == Rule::UnprefixedName => "unprefixed".into(),
         [only] if only.rule == Rule::PrefixNotFirst => "uses-prefix-not-first".into(),

@@ -2,7 +2,6 @@ use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 
 use super::*;
-use crate::domain::names::Rule;
 
 fn rules(files: &[(&str, &str)]) -> Vec<Rule> {
     Repo::with(&[&[PREFIX], files].concat()).report().findings.iter().map(|finding| finding.rule).collect()
@@ -46,7 +45,17 @@ fn a_module_that_calls_itself_ends() {
     assert_eq!(rules(&[("plans/a.tf", "module \"again\" { source = \"../plans\" }")]), [Rule::UnprovenName]);
 }
 
-fn expression() -> impl Strategy<Value = String> {
+#[test]
+fn too_many_files_are_a_finding() {
+    let names: Vec<_> = (0..10_001).map(|number| format!("plans/{number}.tf")).collect();
+    assert_eq!(rules(&names.iter().map(|name| (name.as_str(), "")).collect::<Vec<_>>()), [Rule::UnreadableFile]);
+}
+
+pub fn seeded(cases: u32) -> ProptestConfig {
+    ProptestConfig { cases, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Default::default() }
+}
+
+pub fn expression() -> impl Strategy<Value = String> {
     use proptest::sample::select;
     const LEAVES: &[&str] =
         &["var.prefix", "var.x", "null", "-1", "0", "1e30", "\"\"", "\"é-%s\"", "\"/[/\"", "[]", "{}"];
@@ -85,7 +94,7 @@ fn expression() -> impl Strategy<Value = String> {
 }
 
 proptest! {
-    #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Default::default() })]
+    #![proptest_config(seeded(256))]
 
     #[test]
     fn no_tail_spoils_a_leading_prefix(tail in expression()) {

@@ -1,6 +1,10 @@
 mod expressions;
 mod files;
+mod fixes;
 mod limits;
+mod on_the_plan;
+mod scopes;
+mod waivers;
 
 use std::fs;
 
@@ -14,12 +18,25 @@ fn account(label: &str, name: &str) -> String {
     format!("resource \"azurerm_storage_account\" \"{label}\" {{\n  name = {name}\n}}\n")
 }
 
+/// `azurerm_KIND.LABEL`, with arguments that `; ` separates.
+fn azure(kind_and_label: &str, arguments: &str) -> String {
+    let (kind, label) = kind_and_label.split_once('.').unwrap();
+    format!("resource \"azurerm_{kind}\" \"{label}\" {{\n  {}\n}}\n", arguments.replace("; ", "\n  "))
+}
+
+/// Each finding as its rule and the last label of its address.
+fn brief(report: &Report) -> Vec<String> {
+    let label = |address: &str| address.rsplit('.').next().unwrap().to_owned();
+    report.findings.iter().map(|it| format!("{} {}", it.rule, label(&it.address)).trim().into()).collect()
+}
+
 /// A repository whose stack is `plans/`.
 struct Repo {
     dir: TempDir,
     flavor: Flavor,
     prefix: Option<&'static str>,
     settings: NameSettings,
+    baseline: Baseline,
 }
 
 impl Repo {
@@ -30,13 +47,33 @@ impl Repo {
             fs::create_dir_all(path.parent().unwrap()).unwrap();
             fs::write(path, text).unwrap();
         }
-        Self { dir, flavor: Flavor::Terraform, prefix: None, settings: NameSettings::default() }
+        Self {
+            dir,
+            flavor: Flavor::Terraform,
+            prefix: None,
+            settings: NameSettings::default(),
+            baseline: Baseline::default(),
+        }
+    }
+
+    /// With the prefix variable declared.
+    fn of(main: &str) -> Self {
+        Self::with(&[PREFIX, ("plans/main.tf", main)])
+    }
+
+    fn ask<T>(&self, question: impl FnOnce(&Request) -> Result<T>) -> T {
+        let stack = Stack { name: "plans".into(), dir: "plans".into() };
+        let Self { dir, flavor, prefix, settings, baseline } = self;
+        let (root, flavor, prefix) = (dir.path(), *flavor, *prefix);
+        question(&Request { root, stack: &stack, flavor, prefix, supplied: &[], settings, baseline }).unwrap()
     }
 
     fn report(&self) -> Report {
-        let stack = Stack { name: "plans".into(), dir: "plans".into() };
-        let Self { dir, flavor, prefix, settings } = self;
-        check(&Request { root: dir.path(), stack: &stack, flavor: *flavor, prefix: *prefix, settings }).unwrap()
+        self.ask(check).report()
+    }
+
+    fn read(&self, path: &str) -> String {
+        fs::read_to_string(self.dir.path().join(path)).unwrap()
     }
 
     fn findings(&self) -> Vec<String> {
@@ -53,7 +90,9 @@ fn the_text_report_quotes_each_name() {
         ("plans/modules.tf", "module \"far\" {\n  source = \"acme/far/azurerm\"\n}\n"),
         ("plans/terraform.tfvars", "password = \"hunter2\" oops\n"),
     ]);
-    insta::assert_snapshot!(render_text(repo.dir.path(), &repo.report()));
+    insta::assert_snapshot!(
+        render::Text { root: repo.dir.path(), shown_as: &str::to_owned, colour: false }.render(&repo.report())
+    );
 }
 
 #[test]
@@ -75,4 +114,33 @@ fn the_variable_can_have_another_name() {
 #[test]
 fn a_stack_with_no_names_needs_no_variable() {
     assert!(Repo::with(&[("plans/main.tf", "resource \"terraform_data\" \"a\" {}")]).findings().is_empty());
+}
+
+#[test]
+fn the_rule_can_be_turned_off() {
+    let mut repo = Repo::of(&account("a", "\"bare\""));
+    repo.settings.enabled = false;
+    assert_eq!(repo.report(), Report::default());
+    assert_eq!(repo.ask(check).file_of("azurerm_storage_account.a[0]").unwrap(), "plans/main.tf");
+}
+
+#[test]
+fn workflow_commands_and_sarif_escape_odd_file_names() {
+    let report = Repo::with(&[PREFIX, ("plans/a,b 100%.tf", &account("a", "\"x\\n::stop\""))]).report();
+    let commands = render::github(&report);
+    assert!(
+        commands.starts_with("::error file=plans/a%2Cb 100%25.tf,line=2,col=3,title=unprefixed-name::"),
+        "{commands}"
+    );
+    assert_eq!(commands.lines().count(), 1);
+    let result = &render::sarif(&report)["runs"][0]["results"][0];
+    assert_eq!(result["locations"][0]["physicalLocation"]["artifactLocation"]["uri"], "plans/a,b%20100%25.tf");
+    assert_eq!(result["ruleId"], "unprefixed-name");
+}
+
+#[test]
+fn every_rule_has_a_section_in_the_manual() {
+    for rule in <Rule as strum::VariantArray>::VARIANTS {
+        assert!(include_str!("../../../docs/names.md").contains(&format!("\n### {rule}\n")), "{rule}");
+    }
 }

@@ -149,6 +149,7 @@ pub struct OutputBlock {
 pub struct ResourceBlock {
     /// Within its module.
     pub address: String,
+    pub expressions: Json,
     pub provisioners: Vec<ProvisionerBlock>,
 }
 

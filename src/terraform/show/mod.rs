@@ -1,6 +1,7 @@
 //! Reduces `show -json`, which holds every secret in clear, to changes that may be stored and shown.
 
 mod document;
+mod planned;
 mod redact;
 mod secrets;
 #[cfg(test)]
@@ -13,8 +14,9 @@ use anyhow::bail;
 use serde_json::Value as Json;
 
 use crate::domain::changes::{Action, Changes, OutputChange, Provisioner, ResourceChange, Value, block_address};
+use crate::domain::names::PlannedResource;
 use crate::mask::Masker;
-use document::{Change, Module, Plan, ProvisionerBlock, Resource};
+use document::{Change, Module, Plan, ProvisionerBlock, Resource, ResourceBlock};
 use redact::{Place, Redactor, Side};
 use secrets::Secrets;
 
@@ -22,6 +24,8 @@ pub struct Reduced {
     pub changes: Changes,
     /// The plan's sensitive values, in clear, for masking its logs. Keep them only where the plan itself is kept.
     pub secrets: Vec<String>,
+    /// For the prefix rule, and in clear too.
+    pub planned: Vec<PlannedResource>,
 }
 
 /// Terraform's markers miss copies of a sensitive value, so each is also hidden wherever else it turns up.
@@ -30,15 +34,15 @@ pub fn reduce(json: impl Read, masker: &Masker) -> anyhow::Result<Reduced> {
     let Secrets { texts, collections } = Secrets::of(&plan);
     let redactor = Redactor { masker: masker.with(texts.iter().cloned()), collections };
 
-    let mut provisioners = HashMap::new();
-    find_provisioners(&plan.configuration.root_module, "", &mut provisioners);
+    let mut blocks = HashMap::new();
+    find_blocks(&plan.configuration.root_module, "", &mut blocks);
     let mut changes = Changes { prior_resources: prior_resources(&plan), ..Changes::default() };
     for resource in &plan.resource_changes {
         let Some(mut change) = resource_change(resource, &redactor)? else { continue };
         if matches!(change.action, Action::Create | Action::Replace | Action::Delete)
-            && let Some(blocks) = provisioners.get(&block_address(&resource.address))
+            && let Some(block) = blocks.get(&block_address(&resource.address))
         {
-            change.provisioners = blocks.iter().map(|block| provisioner(block, &redactor)).collect();
+            change.provisioners = block.provisioners.iter().map(|block| provisioner(block, &redactor)).collect();
         }
         changes.resources.push(change);
     }
@@ -55,7 +59,9 @@ pub fn reduce(json: impl Read, masker: &Masker) -> anyhow::Result<Reduced> {
             after: redactor.value(Place::output(change), Side::After),
         });
     }
-    Ok(Reduced { changes, secrets: texts.into_iter().collect() })
+    let kept = plan.resource_changes.iter().filter(|it| it.mode == "managed" && it.change.after.is_object());
+    let planned = kept.map(|it| planned::resource(it, blocks.get(&block_address(&it.address)).copied())).collect();
+    Ok(Reduced { changes, secrets: texts.into_iter().collect(), planned })
 }
 
 fn action(change: &Change) -> anyhow::Result<Option<Action>> {
@@ -107,12 +113,12 @@ fn resource_change(resource: &Resource, redactor: &Redactor) -> anyhow::Result<O
     }))
 }
 
-fn find_provisioners<'a>(module: &'a Module, prefix: &str, found: &mut HashMap<String, &'a [ProvisionerBlock]>) {
+fn find_blocks<'a>(module: &'a Module, prefix: &str, found: &mut HashMap<String, &'a ResourceBlock>) {
     for resource in &module.resources {
-        found.insert(format!("{prefix}{}", resource.address), &resource.provisioners);
+        found.insert(format!("{prefix}{}", resource.address), resource);
     }
     for (name, call) in &module.module_calls {
-        find_provisioners(&call.module, &format!("{prefix}module.{name}."), found);
+        find_blocks(&call.module, &format!("{prefix}module.{name}."), found);
     }
 }
 

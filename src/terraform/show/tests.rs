@@ -31,7 +31,7 @@ fn rows(change: &ResourceChange) -> Vec<String> {
 
 #[test]
 fn a_real_plan_keeps_its_changes_and_loses_its_secrets() {
-    let Reduced { changes, secrets } = reduce(CAPTURED.as_bytes(), &Masker::default()).unwrap();
+    let Reduced { changes, secrets, .. } = reduce(CAPTURED.as_bytes(), &Masker::default()).unwrap();
     let stored = serde_json::to_string(&changes).unwrap();
     assert!(!stored.contains("HUNTER2"), "{stored}");
     assert_eq!(serde_json::from_str::<Changes>(&stored).unwrap(), changes);

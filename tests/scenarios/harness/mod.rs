@@ -22,7 +22,7 @@ mod world;
 pub use azure::state_account;
 pub use browser::Browser;
 pub use client::Client;
-pub use daemon::Daemon;
+pub use daemon::{Daemon, plangate};
 pub use files::{Files, bootstrap, plans, resource};
 pub use repo::{Commit, Repo};
 pub use run::Run;

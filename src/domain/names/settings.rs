@@ -1,0 +1,67 @@
+//! `[names]` in a repository's `plangate.toml`.
+
+use std::collections::BTreeMap;
+
+use serde::Deserialize;
+
+#[derive(Debug, Clone, PartialEq, Eq, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct NameSettings {
+    pub enabled: bool,
+    /// The root module's variable that holds the prefix.
+    pub variable: String,
+    /// A name in a prefixed resource group needs the prefix too.
+    pub strict: bool,
+    /// By resource type.
+    pub types: BTreeMap<String, CustomType>,
+}
+
+impl Default for NameSettings {
+    fn default() -> Self {
+        Self { enabled: true, variable: "prefix".into(), strict: false, types: BTreeMap::new() }
+    }
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct CustomType {
+    pub argument: String,
+    pub scope: NameScope,
+    /// The argument that names its group or parent.
+    pub container: Option<String>,
+    pub min: Option<usize>,
+    pub max: Option<usize>,
+    pub characters: String,
+}
+
+impl Default for CustomType {
+    fn default() -> Self {
+        let (argument, characters) = ("name".into(), String::new());
+        Self { argument, scope: NameScope::Global, container: None, min: None, max: None, characters }
+    }
+}
+
+/// Where a name must be unique.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum NameScope {
+    Global,
+    Tenant,
+    Subscription,
+    ResourceGroup,
+    Parent,
+    /// No name of its own, but a document that may hold any.
+    Template,
+    /// A name that nobody chooses, such as a GUID.
+    Exempt,
+    /// A top-level resource of which nothing more is known.
+    #[default]
+    #[serde(skip)]
+    Unlisted,
+}
+
+impl NameScope {
+    pub fn inherits(self) -> bool {
+        matches!(self, Self::ResourceGroup | Self::Parent)
+    }
+}

@@ -1,0 +1,75 @@
+//! The prefix rule in a run: from source first, then on the plan.
+
+use anyhow::Result;
+
+use super::blocking;
+use super::job::Job;
+use crate::artifacts::log::StageLog;
+use crate::domain::names::{Baseline, NameSettings, Report, Severity};
+use crate::domain::run::Failure;
+use crate::domain::stack::Flavor;
+use crate::names::{self, Checked, render};
+use crate::terraform::Reduced;
+
+/// What the repository says about its names.
+#[derive(Clone)]
+pub struct Rules {
+    pub settings: NameSettings,
+    pub baseline: Baseline,
+}
+
+pub async fn check(job: &Job, flavor: Flavor, rules: &Rules, log: StageLog) -> Result<(Checked, String)> {
+    let (root, stack, rules) = (job.workspace.tree(), job.run.stack.clone(), rules.clone());
+    let (environment, enabled) = (job.environment()?, rules.settings.enabled);
+    let env = job.settings.plan_env(environment);
+    let supplied: Vec<_> = env.keys().filter_map(|name| name.strip_prefix("TF_VAR_")).map(String::from).collect();
+    let prefix = environment.prefix.clone();
+    let checked = blocking(move || {
+        let Rules { settings, baseline } = &rules;
+        let prefix = Some(prefix.as_str());
+        names::check(&names::Request {
+            root: &root,
+            stack: &stack,
+            flavor,
+            prefix,
+            supplied: &supplied,
+            settings,
+            baseline,
+        })
+    })
+    .await?;
+    let summary =
+        if enabled { record(job, checked.report(), &log).await? } else { "Turned off in plangate.toml".into() };
+    Ok((checked, summary))
+}
+
+/// Fails if a name that the source left open turns out wrong.
+pub async fn settle(job: &Job, checked: &mut Checked, plan: &Reduced, log: &StageLog) -> Result<()> {
+    if checked.has_unproven_names() {
+        checked.settle(&plan.planned, &job.environment()?.prefix, &job.masker.with(plan.secrets.iter().cloned()));
+        record(job, checked.report(), log).await?;
+    }
+    Ok(())
+}
+
+async fn record(job: &Job, mut report: Report, log: &StageLog) -> Result<String> {
+    for finding in report.findings.iter_mut().chain(report.excused.iter_mut().map(|excused| &mut excused.finding)) {
+        finding.message = job.masker.mask(&finding.message);
+    }
+    let text = render::Text { root: &job.workspace.tree(), shown_as: &str::to_owned, colour: false }.render(&report);
+    log.line(&job.masker.mask_printable(&text))?;
+    let mut tx = job.app.store.write().await?;
+    tx.save_document(job.run.id, &report).await?;
+    tx.commit().await?;
+
+    let verdict = report.verdict_by_file();
+    let mut errors = report.findings.iter().filter(|finding| finding.severity == Severity::Error);
+    let Some(first) = errors.next() else { return Ok(verdict) };
+    let more = match errors.count() {
+        0 => String::new(),
+        count => format!(" (and {count} more)"),
+    };
+    let place = format!("{}:{}", first.file, first.line);
+    let public = format!("{} at {place}{more}; {verdict}", first.rule);
+    Err(Failure::new(public, format!("{place}: {}{more}", first.message)).into())
+}
