@@ -19,7 +19,7 @@ async fn the_status_and_the_page_say_which_files_fail() {
     let run = world.reaches(&commit, "failed").await;
     assert_eq!(run.stages_that("failed"), ["names"]);
     let status = world.github().shows(&commit, "plangate", "failure").await;
-    assert_eq!(status.description, "unprefixed-name at plans/logs.tf:2; 2 files pass; plans/logs.tf fails");
+    assert_eq!(status.description.unwrap(), "unprefixed-name at plans/logs.tf:2; 2 files pass; plans/logs.tf fails");
 
     let browser = world.browser("alice").await;
     browser.visit(&run.page()).await;

@@ -18,6 +18,8 @@ pub struct Counts {
     pub moved: u32,
     pub forget: u32,
     pub outputs: u32,
+    /// Of those destroyed or replaced, the ones that hold data.
+    pub lose_data: u32,
 }
 
 impl Changes {
@@ -31,6 +33,7 @@ impl Changes {
             counts.replace += u32::from(action == Action::Replace);
             counts.import += u32::from(resource.importing.is_some());
             counts.moved += u32::from(resource.previous_address.is_some());
+            counts.lose_data += u32::from(resource.loses_data());
             counts.forget += u32::from(action == Action::Forget);
         }
         counts

@@ -2,6 +2,8 @@
 
 mod attributes;
 mod counts;
+mod danger;
+mod text;
 mod value;
 
 use serde::{Deserialize, Serialize};

@@ -37,7 +37,9 @@ pub fn room(name: &Name, prefix: &str) -> Option<Room> {
 }
 
 fn room_in(value: &str, identifier: &Identifier, address: &str, prefix: &str) -> Option<Room> {
-    let limit = identifier.max.filter(|_| value.to_lowercase().starts_with(&prefix.to_lowercase()))?;
+    // A name often strips the prefix's hyphens.
+    let plain = |text: &str| text.to_lowercase().replace(|c: char| !c.is_alphanumeric(), "");
+    let limit = identifier.max.filter(|_| plain(value).starts_with(&plain(prefix)))?;
     Some(Room { address: address.into(), limit, characters_left: limit.saturating_sub(value.chars().count()) })
 }
 
