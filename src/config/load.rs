@@ -52,7 +52,7 @@ impl Settings {
             complete_repo(repo, &web_url, base).with_context(|| format!("repo {:?}", repo.name))?;
             ensure!(names.insert(repo.name.clone()), "repo {:?} is listed twice", repo.name);
         }
-        Ok(())
+        super::notify::complete(&mut self.notify, &self.repos, base)
     }
 
     /// Settings that are accepted, but that this version does not act on.

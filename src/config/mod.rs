@@ -3,6 +3,7 @@
 pub mod baseline;
 pub mod layout;
 mod load;
+pub mod notify;
 mod secret;
 mod server;
 mod state;

@@ -9,6 +9,7 @@ use serde::{Deserialize, Deserializer, de::Error};
 use sha2::{Digest, Sha256};
 use url::Url;
 
+use super::notify::Receiver;
 use super::{Secret, StateSetting, Variables};
 use crate::domain::approval::Rule;
 use crate::mask::Masker;
@@ -27,6 +28,7 @@ pub struct Settings {
     pub github: Option<GitHubSettings>,
     #[serde(rename = "repo")]
     pub repos: Vec<Repo>,
+    pub notify: Vec<Receiver>,
 }
 
 impl Default for Settings {
@@ -42,6 +44,7 @@ impl Default for Settings {
             terraform: TerraformSettings::default(),
             github: None,
             repos: Vec::new(),
+            notify: Vec::new(),
         }
     }
 }
@@ -167,6 +170,7 @@ impl Settings {
         let environments = self.repos.iter().flat_map(|repo| &repo.environments);
         let variables = environments.flat_map(|each| [&each.env, &each.apply_env]).chain([&self.terraform.env]);
         let secrets = variables.flat_map(Variables::secrets).chain(github).chain(&self.database);
+        let secrets = secrets.chain(self.notify.iter().flat_map(Receiver::secrets));
         Masker::new(secrets.map(|secret| secret.expose().to_owned()))
     }
 
