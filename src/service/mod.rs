@@ -6,6 +6,7 @@ pub mod bindings;
 pub mod decisions;
 pub mod lifecycle;
 pub mod login;
+pub mod review;
 pub mod revisions;
 pub mod runs;
 

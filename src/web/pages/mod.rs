@@ -1,10 +1,8 @@
 //! The pages. They work without JavaScript.
 
-mod actions;
 mod format;
-mod list;
-mod login;
 mod run;
+mod site;
 
 use std::sync::Arc;
 
@@ -12,7 +10,7 @@ use askama::Template;
 use axum::Router;
 use axum::http::{StatusCode, header};
 use axum::response::{Html, IntoResponse, Response};
-use axum::routing::{get, post};
+use axum::routing::get;
 
 use super::auth::Visitor;
 use super::error::WebError;
@@ -23,12 +21,9 @@ pub fn routes() -> Router<Arc<App>> {
         get(([(header::CONTENT_TYPE, content_type), (header::CACHE_CONTROL, "max-age=300")], content))
     };
     Router::new()
-        .route("/", get(list::show))
+        .merge(site::routes())
         .route("/runs/{id}", get(run::show))
         .route("/runs/{id}/log", get(run::log))
-        .route("/runs/{id}/{action}", post(actions::act))
-        .route("/login", get(login::login))
-        .route("/logout", post(login::logout))
         .route("/assets/style.css", asset("text/css", include_str!("../assets/style.css")))
         .route("/assets/icon.svg", asset("image/svg+xml", include_str!("../assets/icon.svg")))
         .fallback(async || PageError::from(WebError::new(StatusCode::NOT_FOUND, "there is no such page")))

@@ -8,13 +8,12 @@ use axum::extract::{Path, State};
 use tokio::io::{AsyncReadExt, AsyncSeekExt};
 
 use super::{Frame, Page, format, render};
-use crate::domain::approval::Approval;
 use crate::domain::backend::Backend;
 use crate::domain::changes::Changes;
 use crate::domain::names::Report;
 use crate::domain::run::{Run, RunId, RunState};
 use crate::domain::stage::{Stage, StageStatus};
-use crate::service::decisions::{self, Choices};
+use crate::service::review::{self, Review};
 use crate::service::runs;
 use crate::web::auth::Visitor;
 use crate::web::{Shared, api};
@@ -27,8 +26,7 @@ const LOG_TAIL: u64 = 64 * 1024;
 struct RunPage {
     frame: Frame,
     run: Run,
-    choices: Choices,
-    approvals: Vec<Approval>,
+    review: Review,
     changes: Option<Changes>,
     names: Option<Report>,
     stages: Vec<(Stage, String)>,
@@ -43,8 +41,7 @@ pub async fn show(State(app): Shared, visitor: Visitor, id: Result<Path<RunId>, 
     }
     render(&RunPage {
         frame: Frame::of(&visitor, run.state.is_under_way() && run.state != RunState::AwaitingApproval),
-        choices: decisions::choices(&app, &visitor.who, &run).await?,
-        approvals: runs::approvals(&app, &run).await?,
+        review: review::of(&app, &visitor.who, &run).await?,
         changes: runs::document(&app, &run).await?,
         names: runs::document(&app, &run).await?,
         pin: runs::state_to_pin(&app, &run).await?.filter(|_| run.stack.is_bootstrap()).as_ref().map(state_setting),
