@@ -5,36 +5,91 @@ use std::path::PathBuf;
 use anyhow::Result;
 
 use crate::artifacts::DataDir;
-use crate::config::Settings;
+use crate::config::{Interval, Settings};
 use crate::domain::identity::Identity;
+use crate::service::tokens::{self, Reach};
 use crate::service::{App, login};
+
+/// Whoever can read the server's settings and database.
+const OPERATOR: Reach = Reach { actor: "(operator)", everyones: true };
 
 #[derive(clap::Subcommand)]
 pub enum Command {
     /// Print a new token for the API
-    Create(Args),
+    Create {
+        #[command(flatten)]
+        whose: Whose,
+        /// How long it lasts, such as 30d [default: until it is revoked]
+        #[arg(long, value_name = "DURATION")]
+        expires: Option<Interval>,
+        /// What it is for
+        #[arg(long, value_name = "TEXT")]
+        label: Option<String>,
+    },
+    /// List the tokens, without their secrets
+    List {
+        #[command(flatten)]
+        server: Server,
+        /// Print JSON
+        #[arg(long)]
+        json: bool,
+    },
+    /// Revoke a token
+    Revoke {
+        /// As `plangate token list` shows it
+        id: i64,
+        #[command(flatten)]
+        server: Server,
+    },
     /// Print a link that logs a browser in, once, within an hour
-    Link(Args),
+    Link(Whose),
 }
 
 #[derive(clap::Args)]
-pub struct Args {
+pub struct Server {
     /// The server's settings
     #[arg(long, value_name = "FILE")]
     config: PathBuf,
-    /// Whose it is, as `admins`, `approvers` or `viewers` names them
+}
+
+#[derive(clap::Args)]
+pub struct Whose {
+    #[command(flatten)]
+    server: Server,
+    /// Whose it is: a GitHub login
     #[arg(long, value_name = "NAME")]
     user: String,
 }
 
 pub async fn run(command: Command) -> Result<()> {
-    let (Command::Create(args) | Command::Link(args)) = &command;
-    let settings = Settings::load_for_store(&args.config)?;
+    let server = match &command {
+        Command::Create { whose, .. } | Command::Link(whose) => &whose.server,
+        Command::List { server, .. } | Command::Revoke { server, .. } => server,
+    };
+    let settings = Settings::load_for_store(&server.config)?;
     let store = App::open_store(&settings, &DataDir::open(&settings.data_dir)?).await?;
-    let who = Identity::new(&args.user);
     match command {
-        Command::Create(_) => println!("{}", login::create_token(&store, &who).await?),
-        Command::Link(_) => println!("{}{}", settings.url_or(settings.listen), login::create_link(&store, &who).await?),
+        Command::Create { whose, expires, label } => {
+            println!(
+                "{}",
+                tokens::create(&store, &Identity::new(&whose.user), label, expires.map(|life| life.0)).await?
+            );
+        }
+        Command::Link(whose) => {
+            let link = login::create_link(&store, &Identity::new(&whose.user)).await?;
+            println!("{}{link}", settings.url_or(settings.listen));
+        }
+        Command::List { json: true, .. } => {
+            println!("{:#}", serde_json::json!({ "tokens": tokens::list(&store, OPERATOR).await? }));
+        }
+        Command::List { .. } => {
+            println!("{:<6} {:<20} {:<20} {:<20} LABEL", "ID", "USER", "CREATED", "EXPIRES");
+            for token in tokens::list(&store, OPERATOR).await? {
+                let expires = token.expires_at.map_or("never".into(), |at| format!("{at:.0}"));
+                println!("{:<6} {:<20} {:.0} {expires:<20} {}", token.id, token.login, token.created_at, token.label);
+            }
+        }
+        Command::Revoke { id, .. } => tokens::revoke(&store, OPERATOR, id).await?,
     }
     Ok(())
 }

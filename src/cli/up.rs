@@ -10,7 +10,7 @@ use crate::config::{Environment, Repo, Settings, StateSetting, TerraformSettings
 use crate::daemon::Daemon;
 use crate::domain::identity::Identity;
 use crate::git::WorkingCopy;
-use crate::service::login;
+use crate::service::{login, tokens};
 use crate::watch::Watch;
 
 /// The same for every repository, so that a data directory stays valid when the repository is moved.
@@ -51,7 +51,7 @@ pub async fn run(args: Args) -> Result<()> {
     println!("Runs and local state are in {}.\n", app.settings().data_dir.display());
     println!("Open {}{}\n", app.public_url(), login::create_link(&app.store, &you).await?);
     println!("For the API:\nPLANGATE_URL={}", app.public_url());
-    println!("PLANGATE_TOKEN={}", login::create_token(&app.store, &you).await?);
+    println!("PLANGATE_TOKEN={}", tokens::create(&app.store, &you, Some("plangate up".into()), None).await?);
     daemon.run().await
 }
 
@@ -81,6 +81,7 @@ fn settings(args: &Args, copy: &WorkingCopy, you: &Identity) -> Result<Settings>
             url: copy.root.to_string_lossy().into(),
             branch: copy.branch.clone(),
             viewers: Vec::new(),
+            admins: Vec::new(),
             environments: vec![environment],
         }],
         ..Settings::default()

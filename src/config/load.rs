@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, anyhow, bail, ensure};
 
 use super::{Environment, GitHubSettings, Repo, Secret, Settings, Variables};
+use crate::domain::identity;
 use crate::domain::stack::is_valid_name;
 
 impl Settings {
@@ -45,6 +46,13 @@ impl Settings {
         }
         if let Some(github) = &mut self.github {
             complete_github(github, base)?;
+        }
+        for name in self.people().filter(|name| name.starts_with('@')) {
+            ensure!(
+                identity::team(name).is_some(),
+                "{name:?} is not a team; write @org/team, or a login without the @"
+            );
+            ensure!(self.github.is_some(), "the team {name:?} needs a [github] table, to ask who is in it");
         }
         let web_url = self.github.as_ref().map_or("https://github.com".into(), GitHubSettings::web_url);
         let mut names = HashSet::new();
@@ -98,6 +106,11 @@ fn complete_github(github: &mut GitHubSettings, base: &Path) -> Result<()> {
     ensure!(
         !github.webhook_secret.expose().trim().is_empty(),
         "github.webhook_secret is empty, so anyone could sign a webhook; set it to the secret of the hook"
+    );
+    resolve("github.client_secret", github.client_secret.as_mut(), base)?;
+    ensure!(
+        github.client_id.is_some() == github.client_secret.is_some(),
+        "to log in with GitHub, set both github.client_id and github.client_secret"
     );
     let has_token = github.token.as_ref().is_some_and(|token| !token.expose().is_empty());
     let is_app = github.app_id.is_some() && github.private_key.is_some();

@@ -1,6 +1,7 @@
 //! Settings: the server's and a repository's.
 
 pub mod baseline;
+mod interval;
 pub mod layout;
 mod load;
 pub mod notify;
@@ -8,6 +9,7 @@ mod secret;
 mod server;
 mod state;
 
+pub use interval::Interval;
 pub use secret::{Secret, Variables};
 pub use server::{Environment, GitHubSettings, Repo, Settings, TerraformSettings};
 pub use state::StateSetting;

@@ -5,12 +5,12 @@ use std::net::SocketAddr;
 use std::path::PathBuf;
 use std::time::Duration;
 
-use serde::{Deserialize, Deserializer, de::Error};
+use serde::Deserialize;
 use sha2::{Digest, Sha256};
 use url::Url;
 
 use super::notify::Receiver;
-use super::{Secret, StateSetting, Variables};
+use super::{Interval, Secret, StateSetting, Variables};
 use crate::domain::approval::Rule;
 use crate::mask::Masker;
 
@@ -24,6 +24,7 @@ pub struct Settings {
     pub database: Option<Secret>,
     pub workers: usize,
     pub poll_interval: Interval,
+    pub session_expiry: Interval,
     pub terraform: TerraformSettings,
     pub github: Option<GitHubSettings>,
     #[serde(rename = "repo")]
@@ -41,6 +42,7 @@ impl Default for Settings {
             database: None,
             workers: std::thread::available_parallelism().map_or(2, |cores| cores.get().max(2)),
             poll_interval: Interval(Duration::from_secs(60)),
+            session_expiry: Interval(Duration::from_hours(12)),
             terraform: TerraformSettings::default(),
             github: None,
             repos: Vec::new(),
@@ -66,6 +68,8 @@ pub struct GitHubSettings {
     pub app_id: Option<u64>,
     pub private_key: Option<Secret>,
     pub webhook_secret: Secret,
+    pub client_id: Option<String>,
+    pub client_secret: Option<Secret>,
 }
 
 #[derive(Debug, Clone, Deserialize)]
@@ -79,6 +83,8 @@ pub struct Repo {
     pub branch: String,
     #[serde(default)]
     pub viewers: Vec<String>,
+    #[serde(default)]
+    pub admins: Vec<String>,
     #[serde(default, rename = "environment")]
     pub environments: Vec<Environment>,
 }
@@ -91,6 +97,7 @@ pub struct Environment {
     pub approvers: Vec<String>,
     pub approvals: usize,
     pub self_approval: bool,
+    pub plan_expiry: Interval,
     pub carry_approval: bool,
     pub after: Option<String>,
     pub drift_interval: Option<Interval>,
@@ -108,6 +115,7 @@ impl Default for Environment {
             approvers: Vec::new(),
             approvals: 1,
             self_approval: true,
+            plan_expiry: Interval(Duration::from_hours(24)),
             carry_approval: false,
             after: None,
             drift_interval: None,
@@ -127,27 +135,6 @@ fn main_branch() -> String {
     "main".into()
 }
 
-/// A length of time above zero, such as `"90s"`, `"24h"` or `"7d"`.
-#[derive(Debug, Clone, Copy, PartialEq)]
-pub struct Interval(pub Duration);
-
-impl std::str::FromStr for Interval {
-    type Err = String;
-
-    fn from_str(text: &str) -> Result<Self, String> {
-        let span = text.parse::<jiff::Span>().ok();
-        let length = span.and_then(|span| span.to_duration(jiff::SpanRelativeTo::days_are_24_hours()).ok());
-        let length = length.and_then(|length| Duration::try_from(length).ok()).filter(|length| !length.is_zero());
-        length.map(Self).ok_or_else(|| format!(r#"{text:?} is not a length of time; write it like "90s" or "24h""#))
-    }
-}
-
-impl<'de> Deserialize<'de> for Interval {
-    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        String::deserialize(deserializer)?.parse().map_err(D::Error::custom)
-    }
-}
-
 impl Settings {
     pub fn repo(&self, name: &str) -> Option<&Repo> {
         self.repos.iter().find(|repo| repo.name.eq_ignore_ascii_case(name))
@@ -155,6 +142,12 @@ impl Settings {
 
     pub fn environment(&self, repo: &str, name: &str) -> Option<&Environment> {
         self.repo(repo)?.environments.iter().find(|environment| environment.name == name)
+    }
+
+    /// Every login and team that has a role.
+    pub fn people(&self) -> impl Iterator<Item = &String> {
+        let approvers = self.repos.iter().flat_map(|repo| &repo.environments).flat_map(|each| &each.approvers);
+        self.repos.iter().flat_map(|repo| repo.viewers.iter().chain(&repo.admins)).chain(approvers).chain(&self.admins)
     }
 
     /// The public URL, or else that of `address`; with no slash at the end.
@@ -165,7 +158,14 @@ impl Settings {
     /// Hides every configured credential.
     pub fn masker(&self) -> Masker {
         let github = self.github.iter().flat_map(|github| {
-            [github.token.as_ref(), github.private_key.as_ref(), Some(&github.webhook_secret)].into_iter().flatten()
+            [
+                github.token.as_ref(),
+                github.private_key.as_ref(),
+                github.client_secret.as_ref(),
+                Some(&github.webhook_secret),
+            ]
+            .into_iter()
+            .flatten()
         });
         let environments = self.repos.iter().flat_map(|repo| &repo.environments);
         let variables = environments.flat_map(|each| [&each.env, &each.apply_env]).chain([&self.terraform.env]);

@@ -1,11 +1,22 @@
 //! Who did what to which plan.
 
+use jiff::Timestamp;
+use serde::Serialize;
+
 use super::run::{Digest, Run, RunId};
 
 /// The actor of whatever the daemon does by itself.
 pub const DAEMON: &str = "plangate";
 
-#[derive(Debug, Clone, Default, PartialEq)]
+#[derive(Debug, Clone, PartialEq, Serialize)]
+pub struct AuditRecord {
+    pub id: i64,
+    pub at: Timestamp,
+    #[serde(flatten)]
+    pub entry: AuditEntry,
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Serialize)]
 pub struct AuditEntry {
     pub actor: String,
     pub action: String,
@@ -22,6 +33,10 @@ impl AuditEntry {
 
     pub fn on(self, run: &Run) -> Self {
         Self { repo: Some(run.repo().into()), run: Some(run.id), digest: run.digest().cloned(), ..self }
+    }
+
+    pub fn in_repo(self, repo: &str) -> Self {
+        Self { repo: Some(repo.into()), ..self }
     }
 
     pub fn saying(self, detail: impl Into<Option<String>>) -> Self {

@@ -83,6 +83,32 @@ pub enum Hint {
     Pull(PullRequest),
 }
 
+impl Hint {
+    pub fn people(self) -> Vec<String> {
+        match self {
+            Self::Push { people, .. } => people,
+            Self::Pull(pull) => vec![pull.author],
+        }
+    }
+}
+
 pub fn short(commit: &str) -> &str {
     commit.get(..7).unwrap_or(commit)
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Commit {
+    pub id: String,
+    pub title: String,
+    pub author: String,
+}
+
+/// The commits that a run brings, newest first: those since its stack was last deployed, or a pull request's own.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+pub struct History {
+    /// None for a first deploy.
+    pub since: Option<String>,
+    pub commits: Vec<Commit>,
+    /// There are more than are listed.
+    pub cut: bool,
 }

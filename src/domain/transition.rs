@@ -47,6 +47,7 @@ pub enum Event {
     Supersede {
         commit: String,
     },
+    Expire,
 }
 
 #[derive(Debug, Clone, PartialEq, thiserror::Error)]
@@ -81,6 +82,7 @@ pub fn transition(run: &Run, event: Event) -> Result<Run, Refusal> {
         (AwaitingApproval, Event::Approve { digest }) => names_plan(&digest).map(|()| run.clone())?,
         (AwaitingApproval, Event::StartApply(quorum)) => names_plan(quorum.digest()).map(|()| to(Applying))?,
         (AwaitingApproval, Event::Reject { by, reason }) => ended(Rejected, format!("Rejected by {by}"), reason),
+        (AwaitingApproval, Event::Expire) => ended(Expired, "Expired before it was approved".into(), None),
         (Applying, Event::UsePlan) if run.plan_used => return Err(Refusal::PlanUsed),
         (Applying, Event::UsePlan) => Run { plan_used: true, ..run.clone() },
         (Applying, Event::FinishApply) if run.plan_used => Run { error: None, outcome: None, ..to(Applied) },
@@ -130,10 +132,11 @@ mod tests {
             Event::Reject { by: "bob".into(), reason: None },
             Event::Cancel { by: "bob".into(), reason: None },
             Event::Stop,
+            Event::Expire,
             Event::Supersede { commit: "fedcba9876".into() },
         ];
         for digest in [Digest("a".into()), Digest("b".into())] {
-            let quorum = Rule { approvals: 0, self_approval: true }.quorum(&digest, &[], &[]).unwrap();
+            let quorum = Rule { approvals: 0, self_approval: true }.quorum(&digest, &[], &Default::default()).unwrap();
             let plan = PlanSummary { digest: digest.clone(), counts: Default::default() };
             events.extend([
                 Event::FinishPlan { plan, notice: None },

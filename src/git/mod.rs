@@ -13,14 +13,11 @@ use git2::{
 use secrecy::{ExposeSecret, SecretString};
 
 use crate::artifacts::remove;
+use crate::domain::revision::{Commit, History};
 
 pub struct Mirror(Repository);
 
-pub struct CommitInfo {
-    pub id: String,
-    pub title: String,
-    pub author: String,
-}
+const MAX_HISTORY: usize = 250;
 
 /// The files of a commit, or of a merge.
 pub struct Tree<'a> {
@@ -70,16 +67,29 @@ impl Mirror {
         paths.filter(|path| path.extension() == Some("lock".as_ref())).try_for_each(|path| remove(&path))
     }
 
-    pub fn branch(&self, name: &str) -> Option<CommitInfo> {
+    pub fn branch(&self, name: &str) -> Option<Commit> {
         self.tip(&format!("refs/heads/{name}"))
     }
 
-    pub fn pull_head(&self, number: i64) -> Option<CommitInfo> {
+    pub fn pull_head(&self, number: i64) -> Option<Commit> {
         self.tip(&pull_ref(number))
     }
 
-    fn tip(&self, reference: &str) -> Option<CommitInfo> {
+    fn tip(&self, reference: &str) -> Option<Commit> {
         Some(describe(&self.0.find_reference(reference).ok()?.peel_to_commit().ok()?))
+    }
+
+    /// What `commit` has that `since` lacks. After history was rewritten, `since` may be gone.
+    pub fn history(&self, commit: &str, since: Option<&str>) -> Result<History> {
+        let mut walk = self.0.revwalk()?;
+        walk.set_sorting(git2::Sort::TOPOLOGICAL)?;
+        walk.push(Oid::from_str(commit)?)?;
+        if let Some(known) = since.and_then(|since| self.commit(since).ok()) {
+            walk.hide(known.id())?;
+        }
+        let listed = walk.by_ref().take(MAX_HISTORY).map(|id| Ok(describe(&self.0.find_commit(id?)?)));
+        let commits = listed.collect::<Result<_>>()?;
+        Ok(History { since: since.map(Into::into), commits, cut: walk.next().is_some() })
     }
 
     /// Whether `commit` is `tip` or one of its ancestors.
@@ -145,8 +155,8 @@ fn pull_ref(number: i64) -> String {
     format!("refs/pull/{number}/head")
 }
 
-fn describe(commit: &git2::Commit<'_>) -> CommitInfo {
-    CommitInfo {
+fn describe(commit: &git2::Commit<'_>) -> Commit {
+    Commit {
         id: commit.id().to_string(),
         title: String::from_utf8_lossy(commit.summary_bytes().unwrap_or_default()).chars().take(200).collect(),
         author: String::from_utf8_lossy(commit.author().name_bytes()).into(),

@@ -1,7 +1,9 @@
 //! GitHub: its API through octocrab, and its webhooks.
 
+pub mod oauth;
 mod pulls;
 mod status;
+mod teams;
 pub mod webhook;
 
 use std::time::Duration;

@@ -29,7 +29,7 @@ impl Note {
     pub const MARK: &str = "plangate:";
 
     pub(super) fn text_of(comment: &str) -> Option<String> {
-        let comment = comment.trim_start_matches(['#', '/', '*', ' ', '\t']);
+        let comment = comment.trim_start_matches(|c: char| "#/*".contains(c) || c.is_whitespace());
         let (mark, rest) = comment.split_at_checked(Self::MARK.len())?;
         // Prose may begin with "plangate: " too.
         (mark.eq_ignore_ascii_case(Self::MARK) && !rest.starts_with(' '))

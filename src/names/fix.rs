@@ -34,7 +34,12 @@ pub fn edit(name: &Name, evaluator: &mut Evaluator) -> Option<Edit> {
     let never_blank = |value: &Value| value.alternatives().iter().all(|it| it.is_blank() != Some(true));
     let fails = |value: &Value| never_blank(value) && overall(value, Text::verdict) > Some(Verdict::Unproven);
     let references: BTreeSet<_> = name.claims.iter().map(|it| evaluator.prefix_reference(&it.instance)).collect();
-    if !identifier.prefixable || references.len() > 1 || !name.claims.iter().all(|claim| fails(&claim.value)) {
+    let is_reserved = name.claims.iter().any(|it| it.value.literal().is_some_and(|name| identifier.is_reserved(name)));
+    if !identifier.prefixable
+        || is_reserved
+        || references.len() > 1
+        || !name.claims.iter().all(|claim| fails(&claim.value))
+    {
         return None;
     }
     let (source, span) = (&attribute.place.source, attribute.value_start..attribute.place.span.end);

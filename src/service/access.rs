@@ -18,8 +18,17 @@ pub fn is_admin(settings: &Settings, who: &Identity) -> bool {
     who.is_among(&settings.admins)
 }
 
+/// Of the whole server, or of this repository.
+pub fn administers(settings: &Settings, who: &Identity, repo: &str) -> bool {
+    is_admin(settings, who) || settings.repo(repo).is_some_and(|repo| who.is_among(&repo.admins))
+}
+
+pub fn has_a_role(settings: &Settings, who: &Identity) -> bool {
+    is_admin(settings, who) || !visible_repos(settings, who).is_empty()
+}
+
 fn may_view_repo(settings: &Settings, who: &Identity, repo: &Repo) -> bool {
-    is_admin(settings, who)
+    administers(settings, who, &repo.name)
         || who.is_among(&repo.viewers)
         || repo.environments.iter().any(|environment| who.is_among(&environment.approvers))
 }
@@ -37,8 +46,10 @@ pub fn require(settings: &Settings, who: &Identity, right: Right, run: &Run) -> 
     let is_approver = environment.is_some_and(|environment| who.is_among(&environment.approvers));
     let (granted, needed) = match right {
         Right::Approve => (is_approver, "one of this environment's approvers"),
-        Right::Operate => (is_approver || is_admin(settings, who), "an admin or one of this environment's approvers"),
-        Right::Administer => (is_admin(settings, who), "an admin"),
+        Right::Operate => {
+            (is_approver || administers(settings, who, run.repo()), "an admin or one of this environment's approvers")
+        }
+        Right::Administer => (administers(settings, who, run.repo()), "an admin"),
     };
     if granted { Ok(()) } else { Err(Error::Forbidden(format!("{} is not {needed}", who.login))) }
 }

@@ -20,6 +20,7 @@ pub struct App {
     github: Mutex<Option<Arc<GitHub>>>,
     nudges: Mutex<HashMap<String, Arc<Notify>>>,
     problems: Mutex<BTreeMap<Subject, String>>,
+    pub(super) memberships: super::people::Memberships,
 }
 
 /// What a standing problem is about.
@@ -30,7 +31,7 @@ pub struct Subject {
     pub topic: &'static str,
 }
 
-fn locked<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+pub(super) fn locked<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
@@ -48,6 +49,7 @@ impl App {
             github: Mutex::default(),
             nudges: Mutex::default(),
             problems: Mutex::default(),
+            memberships: Default::default(),
         };
         app.adopt(settings)?;
         Ok(app)

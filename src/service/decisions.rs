@@ -1,23 +1,22 @@
-//! What a person decides about a run: approve, reject, cancel, plan again.
+//! What a person decides about a run: reject, cancel, plan again.
 
 use super::access::{Right, require};
+pub use super::approvals::{apply_if_approved, approve};
 use super::lifecycle::{advance, load, report};
-use super::{App, Error, Result};
-use crate::config::Settings;
-use crate::domain::approval::Approval;
-use crate::domain::audit::{AuditEntry, DAEMON};
+use super::{App, Error, Result, approvals, tidy};
+use crate::domain::audit::AuditEntry;
 use crate::domain::identity::Identity;
-use crate::domain::revision::{Hint, Standing};
-use crate::domain::run::{Cause, Digest, Run, RunId, RunState, latest};
+use crate::domain::revision::Standing;
+use crate::domain::run::{Cause, Run, RunId, RunState, latest};
 use crate::domain::transition::{Event, transition};
-use crate::store::{Db, Tx};
-
-const MAX_REASON: usize = 1000;
+use crate::store::Db;
 
 /// The decisions that are open to one person on one run; the pages show a button for each.
 #[derive(Debug, Default)]
 pub struct Choices {
     pub approve: bool,
+    /// Why an approver cannot approve a plan that waits.
+    pub hindrance: Option<String>,
     pub reject: bool,
     pub cancel: bool,
     pub replan: bool,
@@ -28,71 +27,18 @@ pub async fn choices(app: &App, who: &Identity, run: &Run) -> Result<Choices> {
     let (settings, mut db) = (app.settings(), app.store.read().await?);
     let has = |right| require(&settings, who, right, run).is_ok();
     let may_operate = |event| has(Right::Operate) && transition(run, event).is_ok();
-    let approve = match run.digest() {
-        Some(digest) => check_approval(&mut db, &settings, who, run, digest).await.is_ok(),
-        None => false,
+    let approval = match run.digest().filter(|_| run.state == RunState::AwaitingApproval) {
+        Some(digest) => Some(approvals::check(&mut db, &settings, who, run, digest).await),
+        None => None,
     };
     Ok(Choices {
-        approve,
+        approve: matches!(approval, Some(Ok(()))),
+        hindrance: approval.and_then(Result::err).map(|refusal| refusal.to_string()),
         reject: may_operate(Event::Reject { by: who.login.clone(), reason: None }),
         cancel: may_operate(Event::Cancel { by: who.login.clone(), reason: None }),
         replan: has(Right::Operate) && check_replan(&mut db, run).await.is_ok(),
         release_state: has(Right::Administer) && run.cause == Some(Cause::Binding),
     })
-}
-
-pub async fn approve(app: &App, who: &Identity, id: RunId, digest: Digest) -> Result<Run> {
-    let (settings, mut tx) = (app.settings(), app.store.write().await?);
-    let run = load(&mut tx, id).await?;
-    check_approval(&mut tx, &settings, who, &run, &digest).await?;
-    let approval = Approval { login: who.login.clone(), digest: digest.clone(), at: tx.now };
-    tx.add_approval(id, &approval).await?;
-    let run = advance(&mut tx, id, Event::Approve { digest }, &who.login).await?;
-    let run = apply_if_approved(&mut tx, &settings, run).await?;
-    tx.commit().await?;
-    Ok(run)
-}
-
-async fn check_approval(db: &mut Db, settings: &Settings, who: &Identity, run: &Run, digest: &Digest) -> Result<()> {
-    require(settings, who, Right::Approve, run)?;
-    transition(run, Event::Approve { digest: digest.clone() })?;
-    let involved = involved(db, run).await?;
-    let environment = settings.environment(run.repo(), &run.environment);
-    if environment.is_some_and(|environment| environment.rule().bars(&who.login, &involved)) {
-        return Err(Error::Forbidden(format!(
-            "{} pushed or wrote this change, so someone else must approve it",
-            who.login
-        )));
-    }
-    if db.approvals(run.id).await?.iter().any(|approval| approval.login == who.login) {
-        return Err(Error::Conflict(format!(
-            "{} has already approved this plan; it needs someone else too",
-            who.login
-        )));
-    }
-    Ok(())
-}
-
-/// Moves a waiting plan on to its apply if its environment's rule is met.
-pub async fn apply_if_approved(tx: &mut Tx, settings: &Settings, run: Run) -> Result<Run> {
-    let environment = settings.environment(run.repo(), &run.environment);
-    let (RunState::AwaitingApproval, Some(environment), Some(digest)) = (run.state, environment, run.digest()) else {
-        return Ok(run);
-    };
-    let (approvals, involved) = (tx.approvals(run.id).await?, involved(tx, &run).await?);
-    match environment.rule().quorum(digest, &approvals, &involved) {
-        Some(quorum) => advance(tx, run.id, Event::StartApply(quorum), DAEMON).await,
-        None => Ok(run),
-    }
-}
-
-/// The logins that GitHub named as having pushed or written the run's commit.
-async fn involved(db: &mut Db, run: &Run) -> Result<Vec<String>> {
-    let people = |hint| match hint {
-        Hint::Push { people, .. } => people,
-        Hint::Pull(pull) => vec![pull.author],
-    };
-    Ok(db.hints_about(run.repo(), &run.source().commit).await?.into_iter().flat_map(people).collect())
 }
 
 pub async fn reject(app: &App, who: &Identity, id: RunId, reason: Option<String>) -> Result<Run> {
@@ -101,16 +47,6 @@ pub async fn reject(app: &App, who: &Identity, id: RunId, reason: Option<String>
 
 pub async fn cancel(app: &App, who: &Identity, id: RunId, reason: Option<String>) -> Result<Run> {
     operate(app, who, id, Event::Cancel { by: who.login.clone(), reason: tidy(reason)? }).await
-}
-
-fn tidy(reason: Option<String>) -> Result<Option<String>> {
-    match reason.as_deref().map(str::trim) {
-        None | Some("") => Ok(None),
-        Some(reason) if reason.chars().count() > MAX_REASON => {
-            Err(Error::Invalid(format!("a reason has at most {MAX_REASON} characters")))
-        }
-        Some(reason) => Ok(Some(reason.into())),
-    }
 }
 
 async fn operate(app: &App, who: &Identity, id: RunId, event: Event) -> Result<Run> {

@@ -2,13 +2,19 @@
 
 pub mod access;
 mod app;
+pub mod approvals;
+pub mod audit;
 pub mod bindings;
+pub mod dashboard;
 pub mod decisions;
+pub mod freezes;
 pub mod lifecycle;
 pub mod login;
+pub mod people;
 pub mod review;
 pub mod revisions;
 pub mod runs;
+pub mod tokens;
 
 pub use app::App;
 
@@ -25,6 +31,9 @@ pub enum Error {
     Conflict(String),
     #[error("{0}")]
     Invalid(String),
+    /// Something that it depends on is down.
+    #[error("{0}")]
+    Unavailable(String),
     #[error(transparent)]
     Internal(#[from] anyhow::Error),
 }
@@ -36,3 +45,16 @@ impl From<Refusal> for Error {
 }
 
 pub type Result<T, E = Error> = std::result::Result<T, E>;
+
+const MAX_REASON: usize = 1000;
+
+/// Words that a person typed, or None if they are blank.
+fn tidy(text: Option<String>) -> Result<Option<String>> {
+    match text.as_deref().map(str::trim) {
+        None | Some("") => Ok(None),
+        Some(text) if text.chars().count() > MAX_REASON => {
+            Err(Error::Invalid(format!("write at most {MAX_REASON} characters")))
+        }
+        Some(text) => Ok(Some(crate::mask::printable(text))),
+    }
+}

@@ -1,15 +1,25 @@
 //! What a person needs to know, beside the plan, to decide on a run.
 
+use jiff::Timestamp;
+
 use super::decisions::{self, Choices};
-use super::runs::{self, RunFilter};
-use super::{App, Result};
-use crate::domain::approval::Approval;
+use super::runs::RunFilter;
+use super::{App, Result, approvals};
+use crate::domain::approval::{Approval, Freeze};
 use crate::domain::identity::Identity;
+use crate::domain::revision::History;
 use crate::domain::run::{Run, RunKind, RunState};
 
+#[derive(Default)]
 pub struct Review {
     pub choices: Choices,
     pub approvals: Vec<Approval>,
+    /// How many more people must approve.
+    pub lacking: usize,
+    pub expires_at: Option<Timestamp>,
+    /// Only while it holds this run up.
+    pub freeze: Option<Freeze>,
+    pub history: History,
     /// An earlier run deployed this stack to this environment.
     pub applied_before: bool,
 }
@@ -23,10 +33,23 @@ pub async fn of(app: &App, who: &Identity, run: &Run) -> Result<Review> {
         before: Some(run.id),
         ..RunFilter::default()
     };
-    let applied_before = !app.store.read().await?.find_runs(&[run.repo()], &earlier_applies, 1).await?.is_empty();
-    Ok(Review {
-        choices: decisions::choices(app, who, run).await?,
-        approvals: runs::approvals(app, run).await?,
-        applied_before,
-    })
+    let (settings, choices) = (app.settings(), decisions::choices(app, who, run).await?);
+    let mut db = app.store.read().await?;
+    let mut review = Review {
+        choices,
+        approvals: db.approvals(run.id).await?,
+        history: db.document(run.id).await?.unwrap_or_default(),
+        applied_before: !db.find_runs(&[run.repo()], &earlier_applies, 1).await?.is_empty(),
+        ..Review::default()
+    };
+    if run.is_deploy() && run.state.is_under_way() && !run.plan_used {
+        review.freeze = db.freeze(run.repo(), &run.environment).await?;
+    }
+    if let (RunState::AwaitingApproval, Some(environment)) =
+        (run.state, settings.environment(run.repo(), &run.environment))
+    {
+        review.lacking = approvals::lacking(&mut db, environment, run).await?;
+        review.expires_at = approvals::expires_at(&mut db, environment, run).await?;
+    }
+    Ok(review)
 }

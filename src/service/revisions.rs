@@ -27,11 +27,7 @@ pub async fn accept_hint(app: &App, repo: &str, guid: &str, hint: &Hint) -> Resu
 /// Records every run that the commit is expected to have, before any of them starts.
 pub async fn open(tx: &mut Tx, repo: &Repo, source: Source, stacks: Result<Vec<Stack>, String>) -> Result<()> {
     let revision = tx.add_revision(source).await?;
-    tx.audit(
-        AuditEntry { repo: Some(repo.name.clone()), ..AuditEntry::new(DAEMON, "see_commit") }
-            .saying(revision.source.commit.clone()),
-    )
-    .await?;
+    tx.audit(AuditEntry::new(DAEMON, "see_commit").in_repo(&repo.name).saying(revision.source.commit.clone())).await?;
     for environment in &repo.environments {
         match &stacks {
             Ok(stacks) => {

@@ -4,6 +4,7 @@ use anyhow::Result;
 use jiff::Timestamp;
 use sha2::{Digest, Sha256};
 
+use super::row::Columns;
 use super::{Db, Tx};
 
 #[derive(Debug, Clone, Copy, PartialEq, strum::Display)]
@@ -12,6 +13,16 @@ pub enum CredentialKind {
     Token,
     Link,
     Session,
+}
+
+/// All that is kept of a credential, but for its hash.
+#[derive(Debug, Clone, serde::Serialize)]
+pub struct Credential {
+    pub id: i64,
+    pub login: String,
+    pub label: String,
+    pub created_at: Timestamp,
+    pub expires_at: Option<Timestamp>,
 }
 
 /// The secrets are long and random, so a plain hash cannot be reversed by guessing.
@@ -27,21 +38,47 @@ impl Db {
         let query = sqlx::query_scalar(sql).bind(hash(secret)).bind(kind.to_string());
         Ok(query.bind(Timestamp::now().as_millisecond()).fetch_optional(self.link()).await?)
     }
+
+    /// Oldest first, expired ones too.
+    pub async fn tokens(&mut self) -> Result<Vec<Credential>> {
+        let rows =
+            sqlx::query("SELECT * FROM credentials WHERE kind = 'token' ORDER BY id").fetch_all(self.link()).await?;
+        let token = |row: &sqlx::any::AnyRow| {
+            Ok(Credential {
+                id: row.number("id")?,
+                login: row.text("login")?,
+                label: row.text("label")?,
+                created_at: row.time("created_at")?,
+                expires_at: row.maybe_time("expires_at")?,
+            })
+        };
+        rows.iter().map(token).collect()
+    }
 }
 
 impl Tx {
+    /// Gives its id.
     pub async fn add_credential(
         &mut self,
         kind: CredentialKind,
         secret: &str,
         login: &str,
+        label: &str,
         expires_at: Option<Timestamp>,
-    ) -> Result<()> {
-        let sql =
-            "INSERT INTO credentials (id, hash, kind, login, created_at, expires_at) VALUES ($1, $2, $3, $4, $5, $6)";
-        let query = sqlx::query(sql).bind(self.next_id("credentials").await?).bind(hash(secret));
-        let query = query.bind(kind.to_string()).bind(login).bind(self.now.as_millisecond());
-        query.bind(expires_at.map(Timestamp::as_millisecond)).execute(self.link()).await?;
+    ) -> Result<i64> {
+        let lapsed = sqlx::query("DELETE FROM credentials WHERE kind <> 'token' AND expires_at < $1");
+        lapsed.bind(self.now.as_millisecond()).execute(self.link()).await?;
+        let sql = "INSERT INTO credentials (id, hash, kind, login, label, created_at, expires_at)
+                   VALUES ($1, $2, $3, $4, $5, $6, $7)";
+        let id = self.next_id("credentials").await?;
+        let query = sqlx::query(sql).bind(id).bind(hash(secret)).bind(kind.to_string()).bind(login).bind(label);
+        let query = query.bind(self.now.as_millisecond()).bind(expires_at.map(Timestamp::as_millisecond));
+        query.execute(self.link()).await?;
+        Ok(id)
+    }
+
+    pub async fn remove_token(&mut self, id: i64) -> Result<()> {
+        sqlx::query("DELETE FROM credentials WHERE id = $1").bind(id).execute(self.link()).await?;
         Ok(())
     }
 

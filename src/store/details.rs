@@ -1,6 +1,7 @@
 //! What hangs off a run: stages, approvals and documents.
 
 use anyhow::Result;
+use jiff::Timestamp;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
@@ -9,6 +10,7 @@ use super::{Db, Tx};
 use crate::domain::approval::Approval;
 use crate::domain::changes::Changes;
 use crate::domain::names::Report;
+use crate::domain::revision::History;
 use crate::domain::run::{Digest, RunId};
 use crate::domain::stage::{Stage, StageName, StageStatus};
 
@@ -23,6 +25,10 @@ impl Document for Changes {
 
 impl Document for Report {
     const NAME: &'static str = "names";
+}
+
+impl Document for History {
+    const NAME: &'static str = "history";
 }
 
 impl Db {
@@ -42,10 +48,23 @@ impl Db {
         Ok(stages)
     }
 
+    /// Since when each waiting plan has waited.
+    pub async fn waiting_since(&mut self) -> Result<Vec<(RunId, Timestamp)>> {
+        let sql = "SELECT run_id, started_at FROM runs JOIN stages ON stages.run_id = runs.id
+                   WHERE state = 'awaiting_approval' AND name = 'approval'";
+        let rows = sqlx::query(sql).fetch_all(self.link()).await?;
+        rows.iter().map(|row| Ok((RunId(row.number("run_id")?), row.time("started_at")?))).collect()
+    }
+
     pub async fn approvals(&mut self, run: RunId) -> Result<Vec<Approval>> {
         let query = sqlx::query("SELECT * FROM approvals WHERE run_id = $1 ORDER BY at, login").bind(run.0);
         let approval = |row: &sqlx::any::AnyRow| {
-            Ok(Approval { login: row.text("login")?, digest: Digest(row.text("digest")?), at: row.time("at")? })
+            Ok(Approval {
+                login: row.text("login")?,
+                listed_as: row.text("listed_as")?,
+                digest: Digest(row.text("digest")?),
+                at: row.time("at")?,
+            })
         };
         query.fetch_all(self.link()).await?.iter().map(approval).collect()
     }
@@ -79,9 +98,15 @@ impl Tx {
     }
 
     pub async fn add_approval(&mut self, run: RunId, approval: &Approval) -> Result<()> {
-        let sql = "INSERT INTO approvals (run_id, login, digest, at) VALUES ($1, $2, $3, $4)";
+        let sql = "INSERT INTO approvals (run_id, login, digest, at, listed_as) VALUES ($1, $2, $3, $4, $5)";
         let query = sqlx::query(sql).bind(run.0).bind(&approval.login).bind(&approval.digest.0);
-        query.bind(approval.at.as_millisecond()).execute(self.link()).await?;
+        query.bind(approval.at.as_millisecond()).bind(&approval.listed_as).execute(self.link()).await?;
+        Ok(())
+    }
+
+    pub async fn remove_approval(&mut self, run: RunId, login: &str) -> Result<()> {
+        let query = sqlx::query("DELETE FROM approvals WHERE run_id = $1 AND login = $2").bind(run.0).bind(login);
+        query.execute(self.link()).await?;
         Ok(())
     }
 

@@ -3,7 +3,10 @@
 mod audit;
 mod credentials;
 mod deliveries;
+mod deployments;
 mod details;
+mod freezes;
+mod listing;
 mod outbox;
 mod revisions;
 mod row;
@@ -21,7 +24,9 @@ use sqlx::pool::PoolConnection;
 use sqlx::{Any, AnyConnection, AnyPool, Executor, Transaction};
 use tokio::sync::{Mutex, OwnedMutexGuard, watch};
 
-pub use credentials::CredentialKind;
+pub use audit::AuditFilter;
+pub use credentials::{Credential, CredentialKind};
+pub use deployments::Deployment;
 pub use details::Document;
 pub use outbox::{Channel, Message};
 pub use runs::RunFilter;

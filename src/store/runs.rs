@@ -2,9 +2,9 @@
 
 use anyhow::Result;
 use serde::Deserialize;
-use sqlx::AssertSqlSafe;
 use sqlx::any::AnyRow;
 
+use super::listing::Listing;
 use super::revisions::revision;
 use super::row::Columns;
 use super::{Db, Tx};
@@ -81,35 +81,27 @@ impl Db {
 
     /// Newest first, and only from `repos`.
     pub async fn find_runs(&mut self, repos: &[&str], filter: &RunFilter, limit: usize) -> Result<Vec<Run>> {
-        let mut values: Vec<String> = Vec::new();
-        let mut placeholder = |value: String| {
-            values.push(value);
-            format!("${}", values.len() + 2)
-        };
-        // The empty name keeps the list valid SQL when there is no repository.
-        let repos: Vec<_> = repos.iter().chain(&[""]).map(|repo| placeholder(repo.to_string())).collect();
-        let mut conditions = vec![format!("repo IN ({})", repos.join(", "))];
         let commit = filter.commit.as_deref().map(str::to_lowercase);
-        for (comparison, value) in [
-            ("repo =", filter.repo.as_deref().map(str::to_lowercase)),
+        let listing = Listing::new(select_runs!(""), "runs.id")
+            .in_repos(repos)
+            .with("repo =", filter.repo.as_deref().map(str::to_lowercase))
             // A range finds a commit by its beginning through the index; `g` follows every hex digit.
-            ("commit_sha <", commit.as_ref().map(|start| format!("{start}g"))),
-            ("commit_sha >=", commit),
-            ("kind =", filter.kind.map(|kind| kind.to_string())),
-            ("state =", filter.state.map(|state| state.to_string())),
-            ("stack =", filter.stack.clone()),
-            ("environment =", filter.environment.clone()),
-        ] {
-            conditions.extend(value.map(|value| format!("{comparison} {}", placeholder(value))));
-        }
-        let sql = format!(
-            "{} AND {} ORDER BY runs.id DESC LIMIT $2",
-            select_runs!("WHERE runs.id < $1"),
-            conditions.join(" AND ")
+            .with("commit_sha <", commit.as_ref().map(|start| format!("{start}g")))
+            .with("commit_sha >=", commit)
+            .with("kind =", filter.kind)
+            .with("state =", filter.state)
+            .with("stack =", filter.stack.as_ref())
+            .with("environment =", filter.environment.as_ref());
+        listing.fetch(self, filter.before.map(|id| id.0), limit).await?.iter().map(run).collect()
+    }
+
+    /// The runs that the repository's deployments point at.
+    pub(super) async fn deployed_runs(&mut self, repo: &str) -> Result<Vec<Run>> {
+        let sql = select_runs!(
+            "WHERE runs.id IN (SELECT latest FROM deployments WHERE repo = $1
+                               UNION SELECT settled FROM deployments WHERE repo = $1)"
         );
-        let query = sqlx::query(AssertSqlSafe(sql)).bind(filter.before.map_or(i64::MAX, |id| id.0));
-        let query = values.into_iter().fold(query.bind(i64::try_from(limit)?), |query, value| query.bind(value));
-        query.fetch_all(self.link()).await?.iter().map(run).collect()
+        sqlx::query(sql).bind(repo).fetch_all(self.link()).await?.iter().map(run).collect()
     }
 }
 
@@ -123,6 +115,7 @@ impl Tx {
             sqlx::query(sql).bind(id.0).bind(revision.id.0).bind(environment).bind(&stack.name).bind(&stack.dir);
         let query = query.bind(run.kind.to_string()).bind(run.state.to_string()).bind(self.now.as_millisecond());
         query.execute(self.link()).await?;
+        self.note_deploy(&run).await?;
         Ok(run)
     }
 
@@ -142,7 +135,7 @@ impl Tx {
             .bind(run.updated_at.as_millisecond())
             .execute(self.link())
             .await?;
-        Ok(())
+        self.note_deploy(run).await
     }
 
     pub async fn mark_swept(&mut self, run: RunId) -> Result<()> {

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use axum::extract::FromRequestParts;
 use axum::http::request::Parts;
-use axum::http::{StatusCode, header};
+use axum::http::{Method, StatusCode, header};
 use axum::response::{IntoResponse, Redirect, Response};
 use axum_extra::extract::CookieJar;
 use axum_extra::extract::cookie::{Cookie, SameSite};
@@ -47,9 +47,11 @@ impl FromRequestParts<Arc<App>> for Visitor {
         let session =
             CookieJar::from_headers(&parts.headers).get(SESSION_COOKIE).map(|cookie| cookie.value().to_owned());
         let who = identify(app, CredentialKind::Session, session.as_deref()).await?;
-        who.zip(session)
-            .map(|(who, session)| Self { who, session })
-            .ok_or_else(|| Redirect::to("/login").into_response())
+        who.zip(session).map(|(who, session)| Self { who, session }).ok_or_else(|| {
+            let next = parts.uri.path_and_query().filter(|_| parts.method == Method::GET).map_or("/", |it| it.as_str());
+            let query = serde_urlencoded::to_string([("next", next)]).unwrap_or_default();
+            Redirect::to(&format!("/login?{query}")).into_response()
+        })
     }
 }
 
@@ -67,13 +69,17 @@ impl Visitor {
     }
 }
 
-/// `Lax`, not `Strict`: people arrive by links from GitHub.
 pub fn session_cookie(app: &App, session: String) -> Cookie<'static> {
-    let cookie = Cookie::build((SESSION_COOKIE, session)).path("/").http_only(true).same_site(SameSite::Lax);
+    cookie(app, SESSION_COOKIE, session)
+}
+
+/// `Lax`, not `Strict`: people arrive by links from GitHub.
+pub fn cookie(app: &App, name: &'static str, value: String) -> Cookie<'static> {
+    let cookie = Cookie::build((name, value)).path("/").http_only(true).same_site(SameSite::Lax);
     cookie.secure(app.public_url().starts_with("https:")).build()
 }
 
 async fn identify(app: &App, kind: CredentialKind, secret: Option<&str>) -> Result<Option<Identity>, Response> {
     let Some(secret) = secret else { return Ok(None) };
-    login::identify(&app.store, kind, secret).await.map_err(|error| WebError::from(error).into_response())
+    login::identify(app, kind, secret).await.map_err(|error| WebError::from(error).into_response())
 }

@@ -26,6 +26,7 @@ impl From<Error> for WebError {
             Error::Forbidden(_) => StatusCode::FORBIDDEN,
             Error::Conflict(_) => StatusCode::CONFLICT,
             Error::Invalid(_) => StatusCode::BAD_REQUEST,
+            Error::Unavailable(_) => StatusCode::SERVICE_UNAVAILABLE,
             Error::Internal(cause) => {
                 let reference = format!("{:08x}", getrandom::u32().unwrap_or_default());
                 tracing::error!(reference, "a request failed: {cause:#}");

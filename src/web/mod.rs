@@ -1,9 +1,11 @@
 //! Pages, the API and the webhook.
 
 mod api;
+mod audit;
 mod auth;
 mod error;
 mod pages;
+mod query;
 mod webhook;
 
 use std::sync::Arc;

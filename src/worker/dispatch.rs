@@ -18,7 +18,7 @@ use crate::domain::run::{Run, RunId, RunState, Slot, latest};
 use crate::domain::transition::Event;
 use crate::process::Process;
 use crate::service::lifecycle::record;
-use crate::service::{self, App};
+use crate::service::{self, App, approvals};
 
 const RETRY: Duration = Duration::from_secs(5);
 
@@ -49,15 +49,20 @@ impl Dispatcher {
     /// On `shutdown`, stops the plans and returns once the applies have ended too.
     pub async fn run(mut self, shutdown: CancellationToken) -> Result<()> {
         let (mut commits, mut settings) = (self.app.store.subscribe(), self.app.watch_settings());
+        let mut rules_in_use = None;
         while !shutdown.is_cancelled() {
-            let problem = self.pass().await.err().map(|error| format!("cannot dispatch runs: {error:#}"));
-            let retry = problem.is_some();
-            self.app.set_problem(None, "dispatch", problem);
+            let outcome = self.turn(&mut rules_in_use).await;
+            let pause = outcome.as_ref().map_or(Some(RETRY), |next_expiry| *next_expiry);
+            self.app.set_problem(
+                None,
+                "dispatch",
+                outcome.err().map(|error| format!("cannot dispatch runs: {error:#}")),
+            );
             tokio::select! {
                 _ = commits.changed() => {}
                 _ = settings.changed() => {}
                 () = shutdown.cancelled() => {}
-                () = tokio::time::sleep(RETRY), if retry => {}
+                () = tokio::time::sleep(pause.unwrap_or_default()), if pause.is_some() => {}
                 Some(ended) = self.running.join_next_with_id() => {
                     let id = ended.map_or_else(|panic| panic.id(), |(id, ())| id);
                     self.tasks.retain(|_, task| task.id != id);
@@ -69,9 +74,21 @@ impl Dispatcher {
         Ok(())
     }
 
-    async fn pass(&mut self) -> Result<()> {
+    /// Gives the time until the next waiting plan expires.
+    async fn turn(&mut self, rules_in_use: &mut Option<Arc<Settings>>) -> Result<Option<Duration>> {
         let settings = self.app.settings();
+        if !rules_in_use.as_ref().is_some_and(|in_use| Arc::ptr_eq(in_use, &settings)) {
+            let mut tx = self.app.store.write().await?;
+            approvals::reconsider_waiting(&mut tx, &settings).await?;
+            tx.commit().await?;
+            *rules_in_use = Some(settings.clone());
+        }
         let runs = self.app.store.read().await?.unswept_runs().await?;
+        let next_expiry = approvals::expire_overdue(&self.app, &runs).await?;
+        self.pass(runs, settings).await.map(|()| next_expiry)
+    }
+
+    async fn pass(&mut self, runs: Vec<Run>, settings: Arc<Settings>) -> Result<()> {
         let (ended, unfinished): (Vec<_>, Vec<_>) = runs.into_iter().partition(|run| run.state.is_final());
         // An approved plan goes first: a person is watching it.
         let (applying, others): (Vec<_>, Vec<_>) = unfinished.iter().partition(|run| run.state == RunState::Applying);
@@ -96,7 +113,9 @@ impl Dispatcher {
         let event = match (run.state, environment) {
             (state, _) if state.is_final() => return Ok(self.sweep(run).await?),
             (RunState::Interrupted, _) | (RunState::AwaitingApproval, Some(_)) => return Ok(()),
-            (RunState::Applying, _) if run.plan_used || (has_room && environment.is_some()) => {
+            (RunState::Applying, _)
+                if run.plan_used || (has_room && environment.is_some() && !self.is_frozen(run).await?) =>
+            {
                 self.spawn(run.clone(), settings);
                 return Ok(());
             }
@@ -136,6 +155,10 @@ impl Dispatcher {
                 || (needs_container && other.environment == run.environment && other.stack.is_bootstrap())
         };
         Ok(latest(&db.runs_of_revision(run.revision.id).await?).into_iter().filter(comes_first).cloned().collect())
+    }
+
+    async fn is_frozen(&self, run: &Run) -> Result<bool> {
+        Ok(self.app.store.read().await?.freeze(run.repo(), &run.environment).await?.is_some())
     }
 
     fn is_occupied(&self, run: &Run) -> bool {

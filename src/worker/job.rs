@@ -11,6 +11,7 @@ use crate::artifacts::{RunFiles, Workspace};
 use crate::config::{Environment, Settings};
 use crate::domain::run::{Failure, Run};
 use crate::domain::transition::Event;
+use crate::git::Mirror;
 use crate::mask::Masker;
 use crate::service::lifecycle::record;
 use crate::service::{self, App};
@@ -57,6 +58,17 @@ impl Job {
             masker: self.masker.clone(),
             stop: self.stop.clone(),
         }
+    }
+
+    /// Notes which commits the run brings.
+    pub async fn record_history(&self) -> Result<()> {
+        let (source, mirror) = (self.run.source().clone(), self.app.data.mirror(self.run.repo()));
+        let deployed = self.app.store.read().await?.deployment(&self.run.slot()).await?.and_then(|it| it.settled);
+        let since = source.base.or(deployed.map(|run| run.revision.source.commit));
+        let history = blocking(move || Mirror::open(&mirror)?.history(&source.commit, since.as_deref())).await?;
+        let mut tx = self.app.store.write().await?;
+        tx.save_document(self.run.id, &history).await?;
+        tx.commit().await
     }
 
     /// `error` as people may see it. GitHub is told `public`, unless the error says better.

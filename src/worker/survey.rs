@@ -6,9 +6,9 @@ use anyhow::{Context, Result};
 
 use crate::config::Repo;
 use crate::config::layout::Layout;
-use crate::domain::revision::{PullRequest, Revision, Source};
+use crate::domain::revision::{Commit, PullRequest, Revision, Source};
 use crate::domain::stack::Stack;
-use crate::git::{CommitInfo, Mirror};
+use crate::git::Mirror;
 
 pub struct Survey {
     pub changes: Vec<Change>,
@@ -74,7 +74,7 @@ pub fn survey(mirror: &Mirror, repo: &Repo, pulls: &[PullRequest], current: Vec<
 }
 
 /// `refs/pull/N/head` can lag a push, so the branch itself is used when it already has what GitHub announced.
-fn head(mirror: &Mirror, pull: &PullRequest) -> Option<CommitInfo> {
+fn head(mirror: &Mirror, pull: &PullRequest) -> Option<Commit> {
     let branch = (!pull.fork).then(|| mirror.branch(&pull.head_branch)).flatten();
     match branch {
         Some(branch) if branch.id == pull.head_commit => Some(branch),

@@ -1,5 +1,7 @@
 //! What was approved is what is applied, and at most once.
 
+mod rules;
+
 use std::fs;
 
 use serde_json::json;

@@ -87,7 +87,7 @@ fn string_expression() -> impl Strategy<Value = String> {
         [for v in [@, @, "z"] : v if v != ""][0]; tolist(toset([@, @]))[0]; "%{if @ != ""}${@}%{endif}""#;
     let forms: Vec<_> = FORMS.lines().flat_map(|line| line.trim().split("; ")).collect();
     select(LEAVES).prop_map(String::from).prop_recursive(3, 16, 3, move |inner| {
-        (select(forms.clone()), proptest::collection::vec(inner, 3))
+        (select(forms.clone()), proptest::collection::vec(inner, 4))
             .prop_map(|(form, parts)| parts.iter().fold(form.to_owned(), |form, part| form.replacen('@', part, 1)))
     })
 }

@@ -55,3 +55,67 @@ async fn a_form_needs_the_csrf_token_of_its_own_session() {
     assert_eq!(submit("approve", own.field("csrf")).await, 303);
     world.reaches(&run, "applied").await;
 }
+
+#[tokio::test]
+async fn tokens_are_listed_revoked_and_expire() {
+    let world = World::start().await;
+    let create = |more: &[&str]| world.setup.command(&[&["token", "create", "--user", "bob"], more].concat());
+    let (lasting, brief) = (create(&["--label", "deploy script"]), create(&["--expires", "1s"]));
+    let status = async |token: &str| world.anonymous().with_token(token).get("/api/v1/runs").await.status;
+    until("the token to expire", async || (status(&brief).await == 401).then_some(())).await;
+
+    let listing = world.setup.command(&["token", "list"]);
+    assert_lacks(&listing, &lasting);
+    let id = listing.lines().find(|line| line.ends_with("deploy script")).unwrap().split(' ').next().unwrap();
+    assert_eq!(status(&lasting).await, 200);
+    world.setup.command(&["token", "revoke", id]);
+    assert_eq!(status(&lasting).await, 401);
+}
+
+#[tokio::test]
+async fn a_login_with_github_must_begin_in_this_browser_and_stays_on_this_site() {
+    let world =
+        Setup::new().await.set("public_url", "https://plangate.example.org").set("session_expiry", "2s").start().await;
+    world.github().sign_in("Alice");
+    let begun = world.anonymous().get("/login/github?next=//elsewhere.example").await;
+    let answer = Client::anonymous(&world.github().url).get(begun.redirect().unwrap()).await;
+    let callback = answer.redirect().unwrap();
+    assert_eq!(world.anonymous().get(callback).await.status, 401);
+
+    let ended = world.anonymous().with_cookie_of(&begun).get(callback).await;
+    assert_eq!(ended.redirect(), Some("/"));
+    for attribute in ["HttpOnly", "SameSite=Lax", "Secure"] {
+        assert_contains(ended.cookie().unwrap(), attribute);
+    }
+    let session = world.anonymous().with_cookie_of(&ended);
+    until("the session to expire", async || session.get("/").await.redirect().map(drop)).await;
+}
+
+#[tokio::test]
+async fn two_people_log_in_with_github_and_approve_and_a_stranger_is_refused() {
+    let world = Setup::new().await.environment("approvals", 2).start().await;
+    let run = world.propose(plans(&resource("web"))).await;
+    let browser = Browser::open(&format!("{}{}", world.api.url, run.page())).await;
+    browser.screenshot("login").await;
+    world.github().sign_in("stranger");
+    browser.click("#github").await;
+    assert_contains(&browser.text().await.to_lowercase(), "stranger has no role here");
+
+    for (login, state) in [("Alice", "awaiting_approval"), ("bob", "applied")] {
+        world.github().sign_in(login);
+        browser.visit("/login?next=/").await;
+        browser.click("#github").await;
+        browser.screenshot("dashboard").await;
+        browser.click("#waiting a").await;
+        browser.click("#approve").await;
+        world.reaches(&run, state).await;
+    }
+    for page in ["runs", "audit", "tokens"] {
+        browser.visit(&format!("/{page}")).await;
+        browser.screenshot(page).await;
+    }
+    browser.click("#create").await;
+    let text = browser.text().await;
+    let token = text.split("PLANGATE_TOKEN=").nth(1).unwrap().split_whitespace().next().unwrap();
+    world.anonymous().with_token(token).get(&run.api("")).await.ok();
+}

@@ -13,6 +13,9 @@ pub struct Breach {
 impl Identifier {
     /// The gravest breach. `parts` are the known pieces of a name, with `None` for each unknown one.
     pub fn breach(&self, parts: &[Option<&str>]) -> Option<Breach> {
+        if matches!(parts, [Some(name)] if self.is_reserved(name)) {
+            return None;
+        }
         let breach =
             |what, disputed| Breach { what, severity: if disputed { Severity::Warning } else { Severity::Error } };
         let known = || parts.iter().flatten().flat_map(|part| part.chars());
@@ -24,7 +27,7 @@ impl Identifier {
             all.push(breach(what, self.disputed_max.is_some_and(|max| length <= max)));
         }
         if let Some(min) = self.min.filter(|min| whole && length < *min) {
-            let what = format!("has {length} characters, and needs at least {min}");
+            let what = format!("is too short: it needs at least {min} characters");
             all.push(breach(what, self.disputed_min.is_some_and(|min| length >= min)));
         }
         for character in known().filter(|character| !self.allows(*character)) {

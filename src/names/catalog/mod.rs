@@ -97,6 +97,17 @@ impl Identifier {
         self.containers.split_whitespace().filter(|_| self.scope.inherits())
     }
 
+    /// Whether Azure gives this very name a meaning, so that it can be neither changed nor wrong.
+    pub fn is_reserved(&self, name: &str) -> bool {
+        match self.resource_type.as_str() {
+            "azurerm_storage_container" => name.starts_with('$'),
+            "azurerm_subnet" => {
+                name.ends_with("Subnet") && ["Gateway", "Azure", "RouteServer"].iter().any(|it| name.starts_with(it))
+            }
+            _ => false,
+        }
+    }
+
     /// Whether a prefixed container is enough.
     pub fn may_inherit(&self, settings: &NameSettings) -> bool {
         self.scope.inherits() && !(settings.strict && self.prefixable && self.scope == NameScope::ResourceGroup)

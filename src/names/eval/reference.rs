@@ -73,8 +73,6 @@ impl Evaluator<'_> {
                 Some(argument) => self.evaluate(argument, &call.context),
                 None => default.clone().unwrap_or(OPAQUE),
             },
-            // Messages quote values, so a secret one is never read.
-            (None, _) if matches!(setting("sensitive"), Some(Expr::Bool(true))) => UNRELATED,
             (None, Some(given)) => self.at_top_of(scope, Some(&given.value)),
             (None, None) if self.as_deployed => default.clone().unwrap_or(UNRELATED),
             // The environment may replace a default, though not with anything made from the prefix.
@@ -84,6 +82,7 @@ impl Evaluator<'_> {
             (Value::Null, Some(Expr::Bool(false)), Some(default)) => default.clone(),
             _ => value.clone(),
         });
+        let value = if matches!(setting("sensitive"), Some(Expr::Bool(true))) { value.concealed() } else { value };
         match setting("type") {
             Some(constraint) => {
                 self.conform(&value, constraint, &Context { scope: scope.clone(), bindings: Vec::new() })

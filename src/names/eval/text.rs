@@ -69,6 +69,25 @@ impl Text {
         Self(self.0, Some(owner))
     }
 
+    /// The id of a part, as in `"${account.id}/blobServices"`, keeps the owner of the whole.
+    pub(super) fn followed_by(&self, tail: &Self) -> Self {
+        let owner = match tail.0.first() {
+            _ if self.0.is_empty() => tail.1,
+            Some(Piece::Literal(text)) if !text.starts_with('/') => None,
+            Some(Piece::Prefix | Piece::Unknown(_)) => None,
+            _ => self.1,
+        };
+        Self(self.0.iter().chain(&tail.0).cloned().collect::<Self>().0, owner)
+    }
+
+    /// The same verdict, with nothing that a message could quote.
+    pub(super) fn concealed(&self) -> Self {
+        let conceal = |piece: &Piece| {
+            if matches!(piece, Piece::Literal(_)) { Piece::Unknown(Origin::Unrelated) } else { piece.clone() }
+        };
+        Self(self.0.iter().map(conceal).collect(), self.1)
+    }
+
     pub fn literal(&self) -> Option<&str> {
         match self.0.as_slice() {
             [] => Some(""),

@@ -70,9 +70,7 @@ impl Value {
         parts.into_iter().fold("".into(), |head: Self, tail| {
             head.map(|head| {
                 tail.map(|tail| match (head.to_text(), tail.to_text()) {
-                    (Some(head), Some(tail)) => {
-                        Self::Text(head.pieces().iter().chain(tail.pieces()).cloned().collect())
-                    }
+                    (Some(head), Some(tail)) => Self::Text(head.followed_by(&tail)),
                     _ => Self::Invalid,
                 })
             })
@@ -146,6 +144,15 @@ impl Value {
             Self::Text(_) | Self::Unknown(_) | Self::Invalid => value.equals(&"".into()),
             _ => Some(false),
         }))
+    }
+
+    /// For a sensitive value, since messages quote values.
+    pub fn concealed(&self) -> Self {
+        self.map(|value| match value {
+            Self::Text(text) if !text.pieces().is_empty() => Self::Text(text.concealed()),
+            Self::Collection(_) => Self::Unknown(value.origin()),
+            _ => value.clone(),
+        })
     }
 
     fn outline(&self) -> Self {

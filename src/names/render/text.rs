@@ -26,10 +26,8 @@ impl Text<'_> {
             let file = &findings[0].file;
             let source = tree.as_ref().and_then(|tree| tree.read(file).ok());
             for finding in findings {
-                // Only a name's own line is quoted: a broken line or a module's source may hold a secret.
-                let quotable = finding.rule != Rule::UnreadableFile;
-                let line = source.as_ref().filter(|_| quotable).and_then(|source| source.line(finding.line));
-                let line = line.filter(|line| line.len() <= MAX_QUOTED_BYTES && !is_source(line));
+                let line = source.as_ref().and_then(|source| source.line(finding.line));
+                let line = line.filter(|line| is_quotable(finding, line));
                 text += &renderer.render(&[diagnostic(finding, &(self.shown_as)(file), line)]);
                 text += "\n\n";
             }
@@ -53,8 +51,15 @@ pub fn counted(count: usize, noun: &str) -> String {
     format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
 }
 
-fn is_source(line: &str) -> bool {
-    line.split(|c: char| !c.is_alphanumeric() && c != '_').any(|word| word == "source")
+/// Only a line that holds a name and nothing else: any other may hold a secret.
+fn is_quotable(finding: &Finding, line: &str) -> bool {
+    let argument = finding.argument.rsplit('.').next().unwrap_or_default();
+    let is_name = !argument.is_empty() && !argument.starts_with("template_");
+    let stands_alone = line.trim_start().strip_prefix(argument).is_some_and(|rest| rest.trim_start().starts_with('='));
+    let is_waiver =
+        argument.is_empty() && finding.rule != Rule::UnreadableFile && line.trim_start().starts_with(['#', '/']);
+    let is_plain = is_name && argument != "source" && stands_alone && !line.contains("sensitive(");
+    line.len() <= MAX_QUOTED_BYTES && (is_plain || is_waiver)
 }
 
 fn diagnostic<'a>(finding: &'a Finding, path: &'a str, line: Option<&'a str>) -> Group<'a> {

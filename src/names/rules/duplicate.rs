@@ -58,12 +58,13 @@ fn namespace(name: &Name, claim: &Claim, evaluator: &mut Evaluator) -> Option<Ve
     }
     let region = (identifier.pool == Some(Pool::Regional)).then_some("location");
     let group = (identifier.scope == NameScope::Parent).then_some(GROUP);
-    for argument in identifier.containers().chain(group).chain(region) {
+    let subscription = (identifier.scope == NameScope::Subscription).then_some("subscription_id");
+    for argument in identifier.containers().chain(group).chain(region).chain(subscription) {
         for written in evaluator.argument(&claim.instance, argument) {
             let Value::Text(text) = written.value else { return None };
             // Two parents may have one name, in different groups.
             let owner = text.owner().filter(|_| argument != GROUP || text.has_unknown());
-            key.push(owner.map(|owner| format!("{owner:?}")).or_else(|| spelling(&text))?);
+            key.push(owner.map(|owner| format!("{owner:?} {}", text.show(""))).or_else(|| spelling(&text))?);
         }
     }
     Some(key)

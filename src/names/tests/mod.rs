@@ -144,3 +144,16 @@ fn every_rule_has_a_section_in_the_manual() {
         assert!(include_str!("../../../docs/names.md").contains(&format!("\n### {rule}\n")), "{rule}");
     }
 }
+
+#[test]
+fn a_report_quotes_no_secret() {
+    let main = [
+        account("a", "\"x${sensitive(\"hunter2\")}\""),
+        azure("resource_group_template_deployment.b", "template_content = jsonencode({ password = \"hunter2\" })"),
+        azure("key_vault.c", "password = \"hunter2\" # plangate:allow invalid-name -- why"),
+    ];
+    let json = r#"{"resource": {"azurerm_mssql_server": {"d": {"name": "d", "password": "hunter2"}}}}"#;
+    let repo = Repo::with(&[PREFIX, ("plans/main.tf", &main.concat()), ("plans/more.tf.json", json)]);
+    let text = render::Text { root: repo.dir.path(), shown_as: &str::to_owned, colour: false }.render(&repo.report());
+    assert!(text.contains("2 errors, 2 warnings") && !text.contains("hunter2"), "{text}");
+}

@@ -159,3 +159,26 @@ fn names_that_never_exist_together_are_no_duplicates() {
     let elsewhere = azure("resource_group.far", "name = \"${var.prefix}-rg\"; provider = azurerm.other");
     assert_eq!(found(&["variable \"on\" {}\n".into(), either.concat(), group(), elsewhere]), [""; 0]);
 }
+
+#[test]
+fn everyday_azure_code_raises_no_alarm() {
+    let in_account = "\"${azurerm_storage_account.own.id}/blobServices/default\"";
+    let blocks = [
+        group(),
+        account("own", "var.prefix"),
+        azure("storage_container.site", "name = \"$web\"; storage_account_id = azurerm_storage_account.own.id"),
+        azure("subnet.by_value", &format!("name = \"a\"; virtual_network_name = \"core\"; {IN_GROUP}")),
+        azure("monitor_diagnostic_setting.blobs", &format!("name = \"d\"; target_resource_id = {in_account}")),
+        azure("monitor_diagnostic_setting.whole", "name = \"d\"; target_resource_id = azurerm_storage_account.own.id"),
+        azure("consumption_budget_subscription.each", "count = 2; name = var.prefix; subscription_id = count.index"),
+    ];
+    assert_eq!(brief(&Repo { prefix: Some("prod"), ..Repo::of(&blocks.concat()) }.report()), [""; 0]);
+}
+
+#[test]
+fn only_a_parent_gives_something_to_inherit() {
+    let arguments =
+        "name = \"x\"; resource_group_name = \"shared\"; destination_resource_id = azurerm_storage_account.own.id";
+    let blocks = [account("own", "var.prefix"), azure("log_analytics_data_export_rule.export", arguments)];
+    assert_eq!(found(&blocks), ["unprefixed-name export"]);
+}

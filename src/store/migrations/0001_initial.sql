@@ -64,6 +64,26 @@ CREATE INDEX runs_by_state ON runs (state, id);
 CREATE INDEX runs_by_stack ON runs (environment, stack, id);
 CREATE INDEX runs_unswept ON runs (id) WHERE swept = 0;
 
+-- Each stack's place in an environment, as the ids of its deploys.
+CREATE TABLE deployments (
+    repo TEXT NOT NULL,
+    environment TEXT NOT NULL,
+    stack TEXT NOT NULL,
+    latest BIGINT NOT NULL,
+    settled BIGINT,
+    attempted BIGINT,
+    PRIMARY KEY (repo, environment, stack)
+);
+
+CREATE TABLE freezes (
+    repo TEXT NOT NULL,
+    environment TEXT NOT NULL,
+    login TEXT NOT NULL,
+    reason TEXT NOT NULL,
+    at BIGINT NOT NULL,
+    PRIMARY KEY (repo, environment)
+);
+
 CREATE TABLE stages (
     run_id BIGINT NOT NULL REFERENCES runs (id),
     name TEXT NOT NULL,
@@ -84,6 +104,7 @@ CREATE TABLE documents (
 CREATE TABLE approvals (
     run_id BIGINT NOT NULL REFERENCES runs (id),
     login TEXT NOT NULL,
+    listed_as TEXT NOT NULL,
     digest TEXT NOT NULL,
     at BIGINT NOT NULL,
     PRIMARY KEY (run_id, login)
@@ -100,6 +121,7 @@ CREATE TABLE audit (
     detail TEXT
 );
 CREATE INDEX audit_by_run ON audit (run_id);
+CREATE INDEX audit_by_actor ON audit (actor, id);
 
 -- One row a subject: a newer message replaces one that is not sent yet, and an equal one is not sent again.
 CREATE TABLE outbox (
@@ -135,6 +157,7 @@ CREATE TABLE credentials (
     hash TEXT NOT NULL UNIQUE,
     kind TEXT NOT NULL,
     login TEXT NOT NULL,
+    label TEXT NOT NULL,
     created_at BIGINT NOT NULL,
     expires_at BIGINT
 );

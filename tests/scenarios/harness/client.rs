@@ -30,7 +30,11 @@ impl Client {
     /// Opens a one-time link, and keeps the cookie that it sets.
     pub async fn log_in(self, link: &str) -> Self {
         let reply = self.get(link).await;
-        self.with(COOKIE, reply.cookie().expect("the link set no cookie").split(';').next().unwrap())
+        self.with_cookie_of(&reply)
+    }
+
+    pub fn with_cookie_of(self, reply: &Reply) -> Self {
+        self.with(COOKIE, reply.cookie().expect("no cookie was set").split(';').next().unwrap())
     }
 
     /// Takes a path, or a link. A link's host is dropped: the daemon's port is known only once it listens.
@@ -145,8 +149,9 @@ impl Reply {
         self.headers.get(LOCATION)?.to_str().ok()
     }
 
+    /// The one that is set, not one that is removed.
     pub fn cookie(&self) -> Option<&str> {
-        self.headers.get(SET_COOKIE)?.to_str().ok()
+        self.headers.get_all(SET_COOKIE).iter().filter_map(|value| value.to_str().ok()).find(|it| !it.contains("=;"))
     }
 
     /// The value of the page's first form field with this name.

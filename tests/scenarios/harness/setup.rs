@@ -57,7 +57,10 @@ impl Setup {
                 "env": { "CHECKPOINT_DISABLE": "1", "TF_CLI_CONFIG_FILE": cli_config, mark: marked },
                 "readable": [tools_dir(), shared],
             },
-            "github": { "api_url": github.url, "token": github::TOKEN, "webhook_secret": webhook::SECRET },
+            "github": {
+                "api_url": github.url, "token": github::TOKEN, "webhook_secret": webhook::SECRET,
+                "client_id": github::CLIENT_ID, "client_secret": github::CLIENT_SECRET,
+            },
             "repo": [],
         }));
         Self { scratch, github, probe, settings, repos: Vec::new(), azure: None }.repo("acme/infra")
@@ -128,10 +131,14 @@ impl Setup {
 
     /// Runs `plangate token create` or `plangate token link`, and gives what it printed.
     pub fn token_command(&self, action: &str, user: &str) -> String {
-        let mut command = plangate(&self.scratch);
-        let output = command.args(["token", action, "--user", user, "--config"]).arg(self.settings_file()).output();
-        let output = output.unwrap();
-        assert!(output.status.success(), "token {action}: {}", String::from_utf8_lossy(&output.stderr));
+        self.command(&["token", action, "--user", user])
+    }
+
+    /// Runs a command that takes the settings and must succeed, and gives what it printed.
+    pub fn command(&self, arguments: &[&str]) -> String {
+        let output =
+            plangate(&self.scratch).args(arguments).arg("--config").arg(self.settings_file()).output().unwrap();
+        assert!(output.status.success(), "{arguments:?}: {}", String::from_utf8_lossy(&output.stderr));
         String::from_utf8(output.stdout).unwrap().trim().into()
     }
 

@@ -30,12 +30,16 @@ impl Webhook {
     }
 
     pub fn push(commit: &Commit) -> Self {
+        Self::push_by("author", commit)
+    }
+
+    pub fn push_by(login: &str, commit: &Commit) -> Self {
         let payload = json!({
             "ref": "refs/heads/main",
             "after": commit.sha,
             "head_commit": { "id": commit.sha },
             "repository": { "full_name": commit.repo },
-            "sender": { "login": "author" },
+            "sender": { "login": login },
         });
         Self::new("push", payload)
     }

@@ -7,7 +7,7 @@ use jiff::Timestamp;
 use serde::Serialize;
 
 use super::client::path_of;
-use super::github::{FakeGitHub, Pull};
+use super::github::{Call, FakeGitHub, Pull};
 use super::probe::Probe;
 use super::run::Which;
 use super::setup::LISTENING;
@@ -76,6 +76,12 @@ impl World {
     pub async fn push_to(&self, repo: &Repo, files: Files) -> Commit {
         let commit = repo.push(files);
         self.deliver(&Webhook::push(&commit)).await;
+        commit
+    }
+
+    pub async fn push_as(&self, login: &str, files: Files) -> Commit {
+        let commit = self.repo().push(files);
+        self.deliver(&Webhook::push_by(login, &commit)).await;
         commit
     }
 
@@ -195,7 +201,8 @@ impl Drop for World {
             return;
         }
         // These hold in every scenario.
-        let refused: Vec<_> = self.github().calls().into_iter().filter(|call| call.answer.is_client_error()).collect();
+        let is_refusal = |call: &Call| call.answer.is_client_error() && !call.uri.contains("/memberships/");
+        let refused: Vec<_> = self.github().calls().into_iter().filter(is_refusal).collect();
         assert!(refused.is_empty(), "GitHub refused {refused:#?}");
         let hosts: Vec<_> = self.setup.azure.iter().flat_map(OfflineAzure::refused_hosts).collect();
         assert!(hosts.is_empty(), "Terraform asked for {hosts:?}");

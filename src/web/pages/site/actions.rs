@@ -8,7 +8,7 @@ use serde::Deserialize;
 
 use super::Page;
 use crate::domain::run::{Digest, RunId};
-use crate::service::{bindings, decisions};
+use crate::service::{Error, approvals, bindings, decisions, runs};
 use crate::web::Shared;
 use crate::web::auth::Visitor;
 
@@ -27,6 +27,7 @@ pub enum Action {
 pub struct Fields {
     pub csrf: String,
     digest: String,
+    confirm: String,
     reason: Option<String>,
 }
 
@@ -39,7 +40,16 @@ pub async fn act(
     let (Path((id, action)), Form(fields), who) = (path?, form?, &visitor.who);
     visitor.check_csrf(&fields.csrf)?;
     let run = match action {
-        Action::Approve => decisions::approve(&app, who, id, Digest(fields.digest)).await,
+        Action::Approve => {
+            let run = runs::get(&app, who, id).await?;
+            if run.plan.is_some_and(|plan| plan.counts.lose_data > 0) && fields.confirm.trim() != run.environment {
+                Err(Error::Invalid(format!(
+                    "this plan destroys data; go back, and type {} to approve it",
+                    run.environment
+                )))?;
+            }
+            approvals::approve(&app, who, id, Digest(fields.digest)).await
+        }
         Action::Reject => decisions::reject(&app, who, id, fields.reason).await,
         Action::Cancel => decisions::cancel(&app, who, id, fields.reason).await,
         Action::Replan => decisions::replan(&app, who, id).await,

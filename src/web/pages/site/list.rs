@@ -1,36 +1,33 @@
-//! The list of runs.
+//! The history of runs.
 
 use askama::Template;
 use axum::extract::{RawQuery, State};
+use strum::IntoEnumIterator;
 
-use super::{Frame, Page, format, render};
-use crate::domain::run::{Run, RunState};
-use crate::service::runs;
+use super::{Frame, Page, format, older, render};
+use crate::domain::run::{Run, RunKind, RunState};
+use crate::service::runs::{self, RunFilter};
 use crate::web::auth::Visitor;
-use crate::web::{Shared, api};
+use crate::web::{Shared, query};
 
 #[derive(Template)]
 #[template(path = "list.html")]
 struct ListPage {
     frame: Frame,
-    problems: Vec<String>,
     runs: Vec<Run>,
-    is_filtered: bool,
+    filter: RunFilter,
     /// The query of the next page.
     older: Option<String>,
 }
 
-pub async fn show(State(app): Shared, visitor: Visitor, RawQuery(query): RawQuery) -> Page {
-    let page = runs::list(&app, &visitor.who, &api::filter(RawQuery(query.clone()))?).await?;
-    let kept: Vec<_> =
-        query.iter().flat_map(|query| query.split('&')).filter(|pair| !pair.starts_with("before=")).collect();
-    let is_busy =
-        page.runs.iter().any(|run| matches!(run.state, RunState::Queued | RunState::Planning | RunState::Applying));
+pub async fn show(State(app): Shared, visitor: Visitor, RawQuery(raw): RawQuery) -> Page {
+    let filter = query::filter(raw.as_deref())?;
+    let page = runs::list(&app, &visitor.who, &filter).await?;
+    let is_busy = page.runs.iter().any(|run| run.state.is_under_way());
     render(&ListPage {
         frame: Frame::of(&visitor, is_busy || page.runs.is_empty()),
-        problems: runs::problems(&app, &visitor.who),
-        is_filtered: !kept.is_empty(),
-        older: page.next.map(|next| [vec![format!("before={next}").as_str()], kept].concat().join("&")),
+        older: page.next.map(|next| older(raw.as_deref(), next)),
         runs: page.runs,
+        filter,
     })
 }

@@ -10,7 +10,7 @@ use axum_extra::extract::CookieJar;
 use serde::Deserialize;
 
 use super::actions::Fields;
-use super::{Frame, Page, render};
+use super::{Frame, Page, oauth, render};
 use crate::service::login;
 use crate::web::Shared;
 use crate::web::auth::{Visitor, session_cookie};
@@ -20,19 +20,34 @@ use crate::web::auth::{Visitor, session_cookie};
 struct LoginPage {
     frame: Frame,
     link_refused: bool,
+    has_github: bool,
+    next: String,
 }
 
 #[derive(Deserialize)]
-pub struct Link {
+pub struct Arrival {
     code: Option<String>,
+    /// Where the visitor was going.
+    pub next: Option<String>,
 }
 
-pub async fn login(State(app): Shared, cookies: CookieJar, link: Result<Query<Link>, QueryRejection>) -> Page {
-    let Some(code) = link?.0.code else { return render(&LoginPage { frame: Frame::default(), link_refused: false }) };
-    Ok(match login::redeem_link(&app.store, &code).await? {
-        Some(session) => (cookies.add(session_cookie(&app, session)), Redirect::to("/")).into_response(),
-        None => (StatusCode::UNAUTHORIZED, render(&LoginPage { frame: Frame::default(), link_refused: true })?)
-            .into_response(),
+/// A link from anywhere can set `next`, so it must not lead to another site.
+pub fn local_path(next: Option<&str>) -> &str {
+    let is_local = |path: &&str| {
+        path.starts_with('/') && !path.starts_with("//") && path.bytes().all(|b| b.is_ascii_graphic() && b != b'\\')
+    };
+    next.filter(is_local).unwrap_or("/")
+}
+
+pub async fn login(State(app): Shared, cookies: CookieJar, arrival: Result<Query<Arrival>, QueryRejection>) -> Page {
+    let Query(arrival) = arrival?;
+    let (next, has_github) = (local_path(arrival.next.as_deref()), oauth::client(&app, &app.settings()).is_ok());
+    let page =
+        |link_refused| render(&LoginPage { frame: Frame::default(), link_refused, has_github, next: next.into() });
+    let Some(code) = &arrival.code else { return page(false) };
+    Ok(match login::redeem_link(&app, code).await? {
+        Some(session) => (cookies.add(session_cookie(&app, session)), Redirect::to(next)).into_response(),
+        None => (StatusCode::UNAUTHORIZED, page(true)?).into_response(),
     })
 }
 

@@ -1,8 +1,12 @@
 //! The pages around the runs, and the buttons that decide on one.
 
 mod actions;
+mod audit;
+mod dashboard;
 mod list;
 mod login;
+mod oauth;
+mod tokens;
 
 use std::sync::Arc;
 
@@ -14,8 +18,23 @@ use crate::service::App;
 
 pub fn routes() -> Router<Arc<App>> {
     Router::new()
-        .route("/", get(list::show))
+        .route("/", get(dashboard::show))
+        .route("/freeze", post(dashboard::freeze))
+        .route("/unfreeze", post(dashboard::unfreeze))
+        .route("/runs", get(list::show))
         .route("/runs/{id}/{action}", post(actions::act))
+        .route("/audit", get(audit::show))
+        .route("/audit.jsonl", get(audit::download))
+        .route("/tokens", get(tokens::show).post(tokens::create))
+        .route("/tokens/{id}/revoke", post(tokens::revoke))
         .route("/login", get(login::login))
+        .route("/login/github", get(oauth::begin))
+        .route(oauth::CALLBACK, get(oauth::finish))
         .route("/logout", post(login::logout))
+}
+
+/// The query of the page that follows, with the same filters.
+fn older(query: Option<&str>, before: impl std::fmt::Display) -> String {
+    let kept = query.into_iter().flat_map(|query| query.split('&')).filter(|pair| !pair.starts_with("before="));
+    kept.fold(format!("before={before}"), |query, pair| format!("{query}&{pair}"))
 }

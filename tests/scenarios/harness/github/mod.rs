@@ -1,5 +1,6 @@
 //! A stateful model of GitHub behind its real routes.
 
+mod people;
 mod pull;
 mod routes;
 
@@ -10,6 +11,7 @@ use std::sync::{Arc, Mutex, MutexGuard};
 use http::{Method, StatusCode};
 use serde::{Deserialize, Serialize};
 
+pub use self::people::{CLIENT_ID, CLIENT_SECRET};
 pub use self::pull::Pull;
 use super::{Commit, Repo, serve, until};
 
@@ -36,6 +38,7 @@ struct Model {
     repos: BTreeMap<String, RepoModel>,
     calls: Vec<Call>,
     down: bool,
+    people: people::People,
 }
 
 #[derive(Default)]

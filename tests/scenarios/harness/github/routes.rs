@@ -11,15 +11,17 @@ use http::{HeaderMap, StatusCode, Uri};
 use serde::Deserialize;
 use serde_json::json;
 
-use super::{Call, Pull, RepoModel, SharedModel, Status, TOKEN};
+use super::{Call, Pull, RepoModel, SharedModel, Status, TOKEN, people};
 
 pub fn routes(model: SharedModel) -> Router {
     Router::new()
         .route("/repos/{owner}/{repo}/statuses/{sha}", post(create_status))
         .route("/repos/{owner}/{repo}/pulls", get(list_pulls))
         .route("/repos/{owner}/{repo}/pulls/{number}", get(get_pull))
+        .route("/orgs/{org}/teams/{team}/memberships/{login}", get(people::membership))
         .fallback(async || not_found())
         .layer(from_fn_with_state(model.clone(), admit_and_record))
+        .merge(people::login_routes())
         .with_state(model)
 }
 
@@ -110,7 +112,7 @@ fn in_repo(model: &SharedModel, owner: &str, name: &str, answer: impl FnOnce(&mu
     model.lock().unwrap().repos.get_mut(&format!("{owner}/{name}")).map_or_else(not_found, answer)
 }
 
-fn not_found() -> Response {
+pub fn not_found() -> Response {
     refusal(StatusCode::NOT_FOUND, "Not Found")
 }
 

@@ -1,0 +1,167 @@
+//! Approving a plan, and what else decides whether a waiting plan goes ahead.
+
+use std::collections::HashMap;
+use std::time::Duration;
+
+use jiff::Timestamp;
+
+use super::access::{Right, require};
+use super::lifecycle::{advance, load, record};
+use super::{App, Error, Result, people};
+use crate::config::{Environment, Settings};
+use crate::domain::approval::{Approval, Authors};
+use crate::domain::audit::{AuditEntry, DAEMON};
+use crate::domain::identity::Identity;
+use crate::domain::revision::{Hint, History};
+use crate::domain::run::{Digest, Run, RunId, RunState};
+use crate::domain::stage::StageName;
+use crate::domain::transition::{Event, transition};
+use crate::store::{Db, Tx};
+
+pub async fn approve(app: &App, who: &Identity, id: RunId, digest: Digest) -> Result<Run> {
+    let settings = app.settings();
+    let (run, earlier) = {
+        let mut db = app.store.read().await?;
+        (load(&mut db, id).await?, db.approvals(id).await?)
+    };
+    let approvers = settings.environment(run.repo(), &run.environment).map_or(&[][..], |it| &it.approvers);
+    let who = people::confirm(app, &who.login, approvers).await?;
+    require(&settings, &who, Right::Approve, &run)?;
+    let mut lapsed = Vec::new();
+    for given in earlier {
+        if people::confirm(app, &given.login, approvers).await?.listed_as(approvers).is_none() {
+            lapsed.push(given.login);
+        }
+    }
+
+    let mut tx = app.store.write().await?;
+    let run = load(&mut tx, id).await?;
+    check(&mut tx, &settings, &who, &run, &digest).await?;
+    for login in lapsed {
+        tx.remove_approval(id, &login).await?;
+        let detail = format!("{login} is no longer an approver");
+        tx.audit(AuditEntry::new(DAEMON, "void_approval").on(&run).saying(detail)).await?;
+    }
+    let listed_as = who.listed_as(approvers).unwrap_or(&who.login).into();
+    let approval = Approval { login: who.login.clone(), listed_as, digest: digest.clone(), at: tx.now };
+    tx.remove_approval(id, &who.login).await?;
+    tx.add_approval(id, &approval).await?;
+    let run = advance(&mut tx, id, Event::Approve { digest }, &who.login).await?;
+    let run = apply_if_approved(&mut tx, &settings, run).await?;
+    tx.commit().await?;
+    Ok(run)
+}
+
+/// Why the person may not approve this digest now, if they may not.
+pub(super) async fn check(db: &mut Db, settings: &Settings, who: &Identity, run: &Run, digest: &Digest) -> Result<()> {
+    require(settings, who, Right::Approve, run)?;
+    transition(run, Event::Approve { digest: digest.clone() })?;
+    let Some(environment) = settings.environment(run.repo(), &run.environment) else { return Ok(()) };
+    if let Some(hindrance) = hindrance(db, environment, run).await? {
+        return Err(Error::Conflict(hindrance));
+    }
+    let login = &who.login;
+    if environment.rule().bars(login, &authors(db, environment, run).await?) {
+        return Err(Error::Forbidden(format!("{login} pushed or wrote this change, so someone else must approve it")));
+    }
+    if standing(db, environment, run).await?.iter().any(|approval| approval.login == *login) {
+        return Err(Error::Conflict(format!("{login} has already approved this plan; it needs someone else too")));
+    }
+    Ok(())
+}
+
+/// What keeps everyone from approving.
+async fn hindrance(db: &mut Db, environment: &Environment, run: &Run) -> Result<Option<String>> {
+    if expires_at(db, environment, run).await?.is_some_and(|at| at <= Timestamp::now()) {
+        return Ok(Some("this plan has expired; plan again".into()));
+    }
+    let freeze = db.freeze(run.repo(), &run.environment).await?;
+    Ok(freeze.map(|freeze| format!("{} has frozen {}: {}", freeze.by, run.environment, freeze.reason)))
+}
+
+pub(super) async fn expires_at(db: &mut Db, environment: &Environment, run: &Run) -> Result<Option<Timestamp>> {
+    let waiting = db.stages(run.id).await?.into_iter().find(|stage| stage.name == StageName::Approval);
+    Ok(waiting
+        .filter(|_| run.state == RunState::AwaitingApproval)
+        .map(|stage| environment.plan_expiry.after(stage.started_at)))
+}
+
+/// The approvals of those whom the settings still name.
+async fn standing(db: &mut Db, environment: &Environment, run: &Run) -> Result<Vec<Approval>> {
+    let mut approvals = db.approvals(run.id).await?;
+    let as_then = |given: &Approval| Identity { teams: vec![given.listed_as.clone()], ..Identity::new(&given.login) };
+    approvals.retain(|given| as_then(given).is_among(&environment.approvers));
+    Ok(approvals)
+}
+
+/// How many more people must approve.
+pub(super) async fn lacking(db: &mut Db, environment: &Environment, run: &Run) -> Result<usize> {
+    let Some(digest) = run.digest() else { return Ok(0) };
+    Ok(environment.rule().lacking(
+        digest,
+        &standing(db, environment, run).await?,
+        &authors(db, environment, run).await?,
+    ))
+}
+
+/// Moves a waiting plan on to its apply if its environment's rule is met.
+pub async fn apply_if_approved(tx: &mut Tx, settings: &Settings, run: Run) -> Result<Run> {
+    let environment = settings.environment(run.repo(), &run.environment);
+    let (RunState::AwaitingApproval, Some(environment), Some(digest)) = (run.state, environment, run.digest()) else {
+        return Ok(run);
+    };
+    let (approvals, authors) = (standing(tx, environment, &run).await?, authors(tx, environment, &run).await?);
+    match environment.rule().quorum(digest, &approvals, &authors) {
+        Some(quorum) if hindrance(tx, environment, &run).await?.is_none() => {
+            advance(tx, run.id, Event::StartApply(quorum), DAEMON).await
+        }
+        _ => Ok(run),
+    }
+}
+
+/// After a change of the rules, or a thaw.
+pub async fn reconsider_waiting(tx: &mut Tx, settings: &Settings) -> Result<()> {
+    for run in tx.unswept_runs().await? {
+        apply_if_approved(tx, settings, run).await?;
+    }
+    Ok(())
+}
+
+/// Ends those of `runs` that have waited too long, and gives the time until the next one has.
+pub async fn expire_overdue(app: &App, runs: &[Run]) -> Result<Option<Duration>> {
+    let (settings, now) = (app.settings(), Timestamp::now());
+    let since: HashMap<_, _> = app.store.read().await?.waiting_since().await?.into_iter().collect();
+    let deadline =
+        |run: &Run| Some(settings.environment(run.repo(), &run.environment)?.plan_expiry.after(*since.get(&run.id)?));
+    for run in runs.iter().filter(|run| deadline(run).is_some_and(|at| at <= now)) {
+        match record(app, run.id, Event::Expire).await {
+            Ok(_) | Err(Error::Conflict(_)) => {}
+            Err(error) => return Err(error),
+        }
+    }
+    Ok(runs.iter().filter_map(|run| Duration::try_from(deadline(run)?.duration_since(now)).ok()).min())
+}
+
+/// The logins that GitHub named as having pushed or written each push that the run would apply.
+async fn authors(db: &mut Db, environment: &Environment, run: &Run) -> Result<Authors> {
+    if environment.self_approval {
+        return Ok(Authors::default());
+    }
+    let history: History = db.document(run.id).await?.unwrap_or_default();
+    let (head, mut pushes) = (&run.source().commit, vec![Vec::new()]);
+    let earlier = history.commits.iter().map(|commit| &commit.id).filter(|id| *id != head);
+    for commit in std::iter::once(head).chain(earlier) {
+        let revisions = db.revisions_of_commit(run.repo(), commit).await?;
+        let mut people: Vec<_> = db.hints_about(run.repo(), commit).await?.into_iter().flat_map(Hint::people).collect();
+        people.extend(revisions.iter().filter(|it| it.source.pull.is_some()).map(|it| it.source.author.clone()));
+        // What a repository held when plangate first saw it was pushed by nobody in particular.
+        let ends_a_push =
+            revisions.iter().any(|it| it.source.pull.is_none()) && (history.since.is_some() || !people.is_empty());
+        match pushes.last_mut() {
+            Some(push) if commit == head || !ends_a_push => push.extend(people),
+            _ => pushes.push(people),
+        }
+    }
+    pushes.extend((history.cut && history.since.is_some()).then(Vec::new));
+    Ok(Authors(pushes))
+}

@@ -1,0 +1,66 @@
+//! The front page: what waits for the visitor, and where each stack stands.
+
+use askama::Template;
+use axum::Form;
+use axum::extract::rejection::FormRejection;
+use axum::extract::{RawQuery, State};
+use axum::response::{IntoResponse, Redirect};
+use serde::Deserialize;
+
+use super::{Frame, Page, format, list, render};
+use crate::domain::run::Run;
+use crate::service::dashboard::{self, Board};
+use crate::service::freezes;
+use crate::service::runs::{self, RunFilter};
+use crate::web::Shared;
+use crate::web::auth::Visitor;
+
+const RECENT_RUNS: usize = 8;
+
+#[derive(Template)]
+#[template(path = "dashboard.html")]
+struct DashboardPage {
+    frame: Frame,
+    problems: Vec<String>,
+    waiting: Vec<Run>,
+    boards: Vec<Board>,
+    recent: Vec<Run>,
+}
+
+pub async fn show(State(app): Shared, visitor: Visitor, query: RawQuery) -> Page {
+    // A commit's status links here, with a filter.
+    if query.0.is_some() {
+        return list::show(State(app), visitor, query).await;
+    }
+    let who = &visitor.who;
+    render(&DashboardPage {
+        frame: Frame::of(&visitor, true),
+        problems: runs::problems(&app, who),
+        waiting: dashboard::waiting_for(&app, who).await?,
+        boards: dashboard::boards(&app, who).await?,
+        recent: runs::list(&app, who, &RunFilter { limit: Some(RECENT_RUNS), ..RunFilter::default() }).await?.runs,
+    })
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+pub struct Fields {
+    csrf: String,
+    repo: String,
+    environment: String,
+    reason: Option<String>,
+}
+
+pub async fn freeze(State(app): Shared, visitor: Visitor, form: Result<Form<Fields>, FormRejection>) -> Page {
+    let Form(fields) = form?;
+    visitor.check_csrf(&fields.csrf)?;
+    freezes::freeze(&app, &visitor.who, &fields.repo, &fields.environment, fields.reason).await?;
+    Ok(Redirect::to("/").into_response())
+}
+
+pub async fn unfreeze(State(app): Shared, visitor: Visitor, form: Result<Form<Fields>, FormRejection>) -> Page {
+    let Form(fields) = form?;
+    visitor.check_csrf(&fields.csrf)?;
+    freezes::unfreeze(&app, &visitor.who, &fields.repo, &fields.environment).await?;
+    Ok(Redirect::to("/").into_response())
+}
