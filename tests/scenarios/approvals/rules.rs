@@ -41,7 +41,8 @@ async fn team_membership_is_checked_again_at_each_approval() {
     dave.approve(&run).await.refused(503);
     world.github().set_down(false);
     world.github().set_member("acme/infra", "dave", true);
-    dave.apply(&run).await;
+    dave.approve(&run).await.ok();
+    world.reaches(&run, "applied").await;
 }
 
 #[tokio::test]

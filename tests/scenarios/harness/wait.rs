@@ -3,7 +3,7 @@
 use std::time::{Duration, Instant};
 
 /// Only a failing test waits this long. It allows for the azurerm provider on a busy machine.
-const PATIENCE: Duration = Duration::from_secs(180);
+const PATIENCE: Duration = Duration::from_secs(90);
 const PAUSE: Duration = Duration::from_millis(50);
 
 /// Looks again and again until there is something to give.
