@@ -13,6 +13,7 @@ mod github;
 mod hcl;
 mod mask;
 mod names;
+mod notify;
 mod process;
 mod service;
 mod store;

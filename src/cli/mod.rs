@@ -1,7 +1,13 @@
 //! The command line, one file a subcommand.
 
 mod check;
+mod client;
+mod decide;
+mod logs;
+mod output;
+mod runs;
 mod serve;
+mod show;
 mod supervise;
 mod token;
 mod up;
@@ -10,9 +16,10 @@ use std::io::IsTerminal;
 use std::process::ExitCode;
 
 use anyhow::Result;
-use clap::{Parser, Subcommand};
+use clap::{CommandFactory, Parser, Subcommand};
 use tracing_subscriber::EnvFilter;
 
+const REFUSED: u8 = 1;
 const COULD_NOT_RUN: u8 = 2;
 
 /// GitOps delivery for Terraform: check, plan, approve in a browser, apply exactly that plan
@@ -31,6 +38,22 @@ enum Command {
     Up(up::Args),
     /// Check that Azure names begin with the prefix
     Check(check::Args),
+    /// List a server's runs, newest first
+    Runs(runs::Args),
+    /// Show a run and its plan
+    Show(show::Args),
+    /// Print a run's log
+    Logs(logs::Args),
+    /// Approve a waiting plan
+    Approve(decide::Approval),
+    /// Reject a waiting plan
+    Reject(decide::Ending),
+    /// End a run, or ask its apply to stop
+    Cancel(decide::Ending),
+    /// Plan a run's stack again
+    Replan(decide::Target),
+    /// Print a script that completes these commands in a shell
+    Completions { shell: clap_complete::Shell },
     /// Make API tokens and login links
     #[command(subcommand)]
     Token(token::Command),
@@ -44,13 +67,31 @@ pub fn main() -> ExitCode {
         Command::Serve(args) => daemon("info", serve::run(args)),
         Command::Up(args) => daemon("warn", up::run(args)),
         Command::Check(args) => check::run(args),
+        Command::Runs(args) => briefly(runs::run(args)),
+        Command::Show(args) => briefly(show::run(args)),
+        Command::Logs(args) => briefly(logs::run(args)),
+        Command::Approve(args) => briefly(decide::approve(args)),
+        Command::Reject(args) => briefly(decide::end("reject", args)),
+        Command::Cancel(args) => briefly(decide::end("cancel", args)),
+        Command::Replan(args) => briefly(decide::replan(args)),
+        Command::Completions { shell } => completions(shell),
         Command::Token(command) => briefly(token::run(command)),
         Command::Supervise(args) => briefly(supervise::run(args)),
     };
     outcome.unwrap_or_else(|error| {
-        eprintln!("error: {error:#}");
-        COULD_NOT_RUN.into()
+        if error.is::<output::Closed>() {
+            return ExitCode::SUCCESS;
+        }
+        output::aside(&format!("error: {error:#}\n"));
+        if error.is::<client::Refused>() { REFUSED.into() } else { COULD_NOT_RUN.into() }
     })
+}
+
+fn completions(shell: clap_complete::Shell) -> Result<ExitCode> {
+    // The generator panics on a closed pipe, so it writes to memory.
+    let mut script = Vec::new();
+    clap_complete::generate(shell, &mut Cli::command(), "plangate", &mut script);
+    output::text(&String::from_utf8(script)?).map(|()| ExitCode::SUCCESS)
 }
 
 /// Logs at `level`, unless `PLANGATE_LOG` says otherwise.

@@ -9,7 +9,6 @@ use super::{Repo, Secret};
 
 #[derive(Debug, Clone, Deserialize)]
 #[serde(deny_unknown_fields)]
-#[allow(dead_code, reason = "nothing sends yet")]
 pub struct Receiver {
     /// For Slack, knowing the address is the right to post.
     pub url: Secret,

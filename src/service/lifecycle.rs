@@ -1,4 +1,4 @@
-//! The one path by which a run changes. Its new state, audit row and statuses are written in the caller's transaction.
+//! The one path by which a run changes. Its new state, audit row and messages are written in the caller's transaction.
 
 use super::{App, Error, Result};
 use crate::domain::audit::{AuditEntry, DAEMON};
@@ -7,6 +7,7 @@ use crate::domain::run::{Run, RunId, RunState};
 use crate::domain::stage::{StageName, StageStatus};
 use crate::domain::status::statuses;
 use crate::domain::transition::{Event, transition};
+use crate::notify::News;
 use crate::store::{Db, Tx};
 
 pub async fn load(db: &mut Db, id: RunId) -> Result<Run> {
@@ -23,6 +24,7 @@ pub async fn advance(tx: &mut Tx, id: RunId, event: Event, actor: &str) -> Resul
     tx.audit(AuditEntry::new(actor, action).on(&run).saying(news)).await?;
     if run.state != before.state {
         follow_with_stages(tx, &run).await?;
+        announce(tx, &before, &run).await?;
     }
     report(tx, run.source()).await?;
     tracing::info!(run = run.id.0, actor, action, state = %run.state, "run moved on");
@@ -45,6 +47,15 @@ pub async fn report(tx: &mut Tx, source: &Source) -> anyhow::Result<()> {
         tx.enqueue_status(&source.repo, &status).await?;
     }
     Ok(())
+}
+
+async fn announce(tx: &mut Tx, before: &Run, run: &Run) -> anyhow::Result<()> {
+    // A plan that needs no approval passes through waiting within one transaction, and nobody should be called to it.
+    tx.retract_news(before).await?;
+    match News::of(run, before.state) {
+        Some(news) => tx.enqueue_news(run, &serde_json::to_string(&news)?).await,
+        None => Ok(()),
+    }
 }
 
 async fn follow_with_stages(tx: &mut Tx, run: &Run) -> anyhow::Result<()> {

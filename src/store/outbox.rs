@@ -2,16 +2,23 @@
 
 use anyhow::Result;
 use jiff::Timestamp;
+use sqlx::any::AnyRow;
 
 use super::row::Columns;
 use super::{Db, Tx};
+use crate::domain::run::Run;
 use crate::domain::status::CommitStatus;
 
 #[derive(Debug, Clone, Copy, PartialEq, strum::Display)]
 #[strum(serialize_all = "snake_case")]
 pub enum Channel {
     Status,
+    /// What there is to tell of runs, before it is known who wants to hear it.
+    News,
 }
+
+/// Each receiver of notifications has a channel of its own: this, and the name of its queue.
+const DELIVERY: &str = "delivery ";
 
 #[derive(Debug)]
 pub struct Message {
@@ -22,36 +29,75 @@ pub struct Message {
     pub due_at: Timestamp,
 }
 
+fn message(row: &AnyRow) -> Result<Message> {
+    Ok(Message {
+        subject: row.text("subject")?,
+        repo: row.text("repo")?,
+        body: row.text("body")?,
+        attempts: row.number("attempts")?.try_into()?,
+        due_at: row.time("due_at")?,
+    })
+}
+
+fn news_subject(run: &Run) -> String {
+    format!("{} {}", run.id, run.state)
+}
+
 impl Db {
     /// Of the messages that are due, an urgent one and then the oldest; if none is, the one due soonest.
     pub async fn next_message(&mut self, channel: Channel) -> Result<Option<Message>> {
         let sql = "SELECT * FROM outbox WHERE channel = $1 AND sent = 0
                    ORDER BY CASE WHEN due_at <= $2 THEN urgent ELSE -1 END DESC, due_at, subject LIMIT 1";
         let query = sqlx::query(sql).bind(channel.to_string()).bind(Timestamp::now().as_millisecond());
-        let Some(row) = query.fetch_optional(self.link()).await? else { return Ok(None) };
-        Ok(Some(Message {
-            subject: row.text("subject")?,
-            repo: row.text("repo")?,
-            body: row.text("body")?,
-            attempts: row.number("attempts")?.try_into()?,
-            due_at: row.time("due_at")?,
-        }))
+        query.fetch_optional(self.link()).await?.as_ref().map(message).transpose()
+    }
+
+    /// The oldest delivery in each queue, due or not, with the queue's name.
+    pub async fn next_deliveries(&mut self) -> Result<Vec<(String, Message)>> {
+        let sql = "SELECT * FROM outbox WHERE subject IN
+                   (SELECT MIN(subject) FROM outbox WHERE sent = 0 AND channel LIKE $1 GROUP BY channel)";
+        let rows = sqlx::query(sql).bind(format!("{DELIVERY}%")).fetch_all(self.link()).await?;
+        rows.iter().map(|row| Ok((row.text("channel")?.replacen(DELIVERY, "", 1), message(row)?))).collect()
     }
 }
 
 impl Tx {
     pub async fn enqueue_status(&mut self, repo: &str, status: &CommitStatus) -> Result<()> {
         let subject = format!("{repo} {} {}", status.commit, status.context);
-        self.enqueue(Channel::Status, repo, &subject, &serde_json::to_string(status)?, status.is_urgent()).await
+        self.enqueue(&Channel::Status.to_string(), repo, &subject, &serde_json::to_string(status)?, status.is_urgent())
+            .await
     }
 
-    async fn enqueue(&mut self, channel: Channel, repo: &str, subject: &str, body: &str, urgent: bool) -> Result<()> {
+    pub async fn enqueue_news(&mut self, run: &Run, body: &str) -> Result<()> {
+        self.enqueue(&Channel::News.to_string(), run.repo(), &news_subject(run), body, false).await
+    }
+
+    /// Takes back the news of the run's state, if this very transaction queued it.
+    pub async fn retract_news(&mut self, run: &Run) -> Result<()> {
+        let query = sqlx::query("DELETE FROM outbox WHERE subject = $1 AND due_at = $2");
+        let query = query.bind(format!("{} {}", Channel::News, news_subject(run)));
+        query.bind(self.now.as_millisecond()).execute(self.link()).await?;
+        Ok(())
+    }
+
+    pub async fn enqueue_delivery(&mut self, queue: &str, repo: &str, body: &str) -> Result<()> {
+        // Padded, so that subjects sort in the order of their making.
+        let turn = format!("{:020}", self.next_id("notifications").await?);
+        self.enqueue(&format!("{DELIVERY}{queue}"), repo, &turn, body, false).await
+    }
+
+    pub async fn remove_message(&mut self, message: &Message) -> Result<()> {
+        sqlx::query("DELETE FROM outbox WHERE subject = $1").bind(&message.subject).execute(self.link()).await?;
+        Ok(())
+    }
+
+    async fn enqueue(&mut self, channel: &str, repo: &str, subject: &str, body: &str, urgent: bool) -> Result<()> {
         let sql = "INSERT INTO outbox (subject, repo, channel, body, urgent, sent, attempts, due_at)
                    VALUES ($1, $2, $3, $4, $5, 0, 0, $6)
                    ON CONFLICT (subject) DO UPDATE
                    SET body = excluded.body, urgent = excluded.urgent, sent = 0, attempts = 0, due_at = excluded.due_at
                    WHERE outbox.body <> excluded.body";
-        let query = sqlx::query(sql).bind(format!("{channel} {subject}")).bind(repo).bind(channel.to_string());
+        let query = sqlx::query(sql).bind(format!("{channel} {subject}")).bind(repo).bind(channel);
         query.bind(body).bind(i64::from(urgent)).bind(self.now.as_millisecond()).execute(self.link()).await?;
         Ok(())
     }

@@ -32,7 +32,7 @@ pub fn router(app: Arc<App>) -> Router {
         .route("/webhooks/github", webhook)
         .route("/healthz", get("ok\n"))
         .route("/readyz", get(ready))
-        .nest("/api/v1", api::routes())
+        .nest(api::PREFIX, api::routes())
         .merge(pages::routes())
         .layer(DefaultBodyLimit::max(MAX_REQUEST_BYTES))
         .layer(map_response(harden))

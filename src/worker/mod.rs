@@ -1,10 +1,11 @@
-//! The loops that do the work: sync with git, dispatch runs to be planned and applied, and report to GitHub.
+//! The loops that do the work: sync with git, dispatch runs to be planned and applied, report to GitHub, and notify.
 
 mod apply;
 mod bootstrap;
 pub mod dispatch;
 mod job;
 mod names;
+pub mod notify;
 mod plan;
 pub mod report;
 mod state;

@@ -1,8 +1,20 @@
-//! Listing runs.
+//! The API, its client commands, and notifications.
+
+mod cli;
+mod notifications;
+mod openapi;
 
 use serde_json::Value;
 
 use crate::harness::*;
+
+/// Serves the routes on a free loopback port until the test ends, and gives their URL.
+async fn serve(routes: axum::Router) -> String {
+    let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap();
+    let url = format!("http://{}", listener.local_addr().unwrap());
+    tokio::spawn(async move { axum::serve(listener, routes).await });
+    url
+}
 
 #[tokio::test]
 async fn runs_are_listed_newest_first_filtered_and_paged() {

@@ -1,0 +1,112 @@
+//! `plangate approve`, `reject`, `cancel` and `replan`.
+
+use std::io::{IsTerminal, stderr, stdin};
+
+use anyhow::{Result, ensure};
+use serde_json::{Value, json};
+
+use super::client::{Client, Options, Refused, Run};
+use super::{output, show};
+use crate::domain::run::RunState;
+
+#[derive(clap::Args)]
+pub struct Target {
+    /// The run, as `plangate runs` lists it
+    id: i64,
+    #[command(flatten)]
+    options: Options,
+}
+
+#[derive(clap::Args)]
+pub struct Ending {
+    /// Why; shown with the run
+    #[arg(long)]
+    reason: Option<String>,
+    #[command(flatten)]
+    target: Target,
+}
+
+#[derive(clap::Args)]
+pub struct Approval {
+    /// The digest of the plan that you have read; without it, the plan is shown and you are asked
+    #[arg(long)]
+    digest: Option<String>,
+    /// Approve whatever the plan is, without being asked
+    #[arg(long, short)]
+    yes: bool,
+    /// The environment's name: needed for a plan that may lose data
+    #[arg(long, value_name = "NAME")]
+    confirm: Option<String>,
+    #[command(flatten)]
+    target: Target,
+}
+
+pub async fn approve(Approval { digest, yes, confirm, target }: Approval) -> Result<()> {
+    let client = Client::new(&target.options)?;
+    let run = Run::read(&client.get(&format!("runs/{}", target.id)).await?)?;
+    let Some(plan) = run.plan.as_ref().filter(|_| run.state == RunState::AwaitingApproval) else {
+        return Err(Refused(format!("run {} has no plan that waits: it is {}", run.id, run.state.label())).into());
+    };
+    let must_ask = digest.is_none() && !yes;
+    let has_terminal = stdin().is_terminal() && stderr().is_terminal();
+    ensure!(
+        has_terminal || !must_ask,
+        Refused(format!(
+            "there is no terminal to ask on; read `plangate show {}` and pass its --digest, or pass --yes",
+            run.id
+        ))
+    );
+    if digest.is_none() {
+        output::aside(&show::describe(&client, &run).await?);
+    }
+
+    let (at_risk, environment) = (plan.counts.lose_data, &run.environment);
+    let danger = format!("this plan destroys or replaces {at_risk} of the resources that hold data");
+    let name = match confirm {
+        None if at_risk > 0 => {
+            ensure!(has_terminal && !yes, Refused(format!("{danger}; to approve it, pass --confirm {environment}")));
+            Some(ask(&format!("Careful: {danger}.\nTo approve it, type the environment's name, {environment}:"))?)
+        }
+        given => {
+            let agreed = !must_ask || matches!(&*ask("Approve this plan? [y/N]")?.to_lowercase(), "y" | "yes");
+            ensure!(agreed, Refused("not approved".into()));
+            given
+        }
+    };
+    ensure!(
+        name.is_none_or(|name| name == *environment),
+        Refused(format!("not approved: the environment's name is {environment}"))
+    );
+    let digest = digest.unwrap_or_else(|| plan.digest.to_string());
+    decide(&client, &target, "approve", json!({ "digest": digest })).await
+}
+
+fn ask(question: &str) -> Result<String> {
+    output::aside(&format!("\n{question} "));
+    let mut answer = String::new();
+    stdin().read_line(&mut answer)?;
+    Ok(answer.trim().into())
+}
+
+/// `action` is `reject` or `cancel`.
+pub async fn end(action: &str, Ending { reason, target }: Ending) -> Result<()> {
+    decide(&Client::new(&target.options)?, &target, action, json!({ "reason": reason })).await
+}
+
+pub async fn replan(target: Target) -> Result<()> {
+    decide(&Client::new(&target.options)?, &target, "replan", json!({})).await
+}
+
+async fn decide(client: &Client, target: &Target, action: &str, body: Value) -> Result<()> {
+    let reply = client.post(&format!("runs/{}/{action}", target.id), &body).await?;
+    if target.options.json {
+        return output::json(&reply);
+    }
+    let run = Run::read(&reply)?;
+    let standing = match (action, run.state) {
+        ("approve", RunState::AwaitingApproval) => "has your approval, and still waits".into(),
+        ("cancel", RunState::Applying) => "was asked to stop".into(),
+        (_, state) => format!("is {}", state.label()),
+    };
+    output::text(&format!("Run {} {standing}: {}\n", run.id, run.url))
+}

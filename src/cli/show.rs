@@ -1,0 +1,57 @@
+//! `plangate show`
+
+use anyhow::{Context, Result};
+
+use super::client::{Client, Options, Run};
+use super::output;
+use crate::domain::changes::Changes;
+use crate::domain::revision::short;
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// The run, as `plangate runs` lists it
+    id: i64,
+    #[command(flatten)]
+    options: Options,
+}
+
+pub async fn run(args: Args) -> Result<()> {
+    let client = Client::new(&args.options)?;
+    let mut reply = client.get(&format!("runs/{}", args.id)).await?;
+    let run = Run::read(&reply)?;
+    if args.options.json {
+        reply["changes"] = changes(&client, &run).await?.into();
+        return output::json(&reply);
+    }
+    output::text(&describe(&client, &run).await?)
+}
+
+async fn changes(client: &Client, run: &Run) -> Result<Option<serde_json::Value>> {
+    match run.plan {
+        Some(_) => client.get(&format!("runs/{}/plan", run.id)).await.map(Some),
+        None => Ok(None),
+    }
+}
+
+/// The run, and then its plan.
+pub async fn describe(client: &Client, run: &Run) -> Result<String> {
+    let stages: Vec<_> = run.stages.iter().map(|stage| format!("{} {}", stage.name, stage.status)).collect();
+    let facts = [
+        ("Stack", format!("{} {}/{}", run.repo, run.environment, run.stack)),
+        ("Commit", format!("{} {}", short(&run.commit), run.title)),
+        ("Stages", stages.join(", ")),
+        ("Digest", run.plan.as_ref().map(|plan| plan.digest.to_string()).unwrap_or_default()),
+        ("Approved by", run.approvals.join(", ")),
+        ("Page", run.url.clone()),
+    ];
+    let facts = facts.into_iter().filter(|(_, value)| !value.is_empty()).map(|(name, value)| [name.into(), value]);
+    let mut text = format!("Run {} ({}): {}\n{}", run.id, run.kind, run.state.label(), output::table(facts));
+    for remark in run.notice.iter().chain(&run.error) {
+        text += &format!("\n{}\n", remark.trim_end());
+    }
+    if let Some(changes) = changes(client, run).await? {
+        let changes: Changes = serde_json::from_value(changes).context("cannot read the server's plan")?;
+        text += &format!("\n{changes}");
+    }
+    Ok(text)
+}

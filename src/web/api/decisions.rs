@@ -1,0 +1,58 @@
+//! Deciding about runs.
+
+use axum::body::Bytes;
+use axum::extract::State;
+use serde::Deserialize;
+use utoipa::ToSchema;
+
+use super::runs::{RunDetail, describe};
+use super::{Id, Reply, parse};
+use crate::domain::run::Digest;
+use crate::service::{bindings, decisions};
+use crate::web::Shared;
+use crate::web::auth::Caller;
+
+#[derive(Deserialize, ToSchema)]
+struct Approve {
+    digest: Digest,
+}
+
+#[derive(Deserialize, ToSchema)]
+struct Reason {
+    reason: Option<String>,
+}
+
+/// Approve the plan that has this digest
+#[utoipa::path(post, path = "/api/v1/runs/{id}/approve", params(("id" = i64, Path)), request_body = Approve,
+    responses((status = 200, description = "The run; applying, if that was approval enough", body = RunDetail)))]
+pub async fn approve(State(app): Shared, Caller(who): Caller, id: Id, body: Bytes) -> Reply<RunDetail> {
+    describe(&app, decisions::approve(&app, &who, id?.0, parse::<Approve>(&body)?.digest).await?).await
+}
+
+/// Reject a waiting plan
+#[utoipa::path(post, path = "/api/v1/runs/{id}/reject", params(("id" = i64, Path)), request_body = Option<Reason>,
+    responses((status = 200, description = "The run", body = RunDetail)))]
+pub async fn reject(State(app): Shared, Caller(who): Caller, id: Id, body: Bytes) -> Reply<RunDetail> {
+    describe(&app, decisions::reject(&app, &who, id?.0, parse::<Reason>(&body)?.reason).await?).await
+}
+
+/// End a run, or ask its apply to stop
+#[utoipa::path(post, path = "/api/v1/runs/{id}/cancel", params(("id" = i64, Path)), request_body = Option<Reason>,
+    responses((status = 200, description = "The run", body = RunDetail)))]
+pub async fn cancel(State(app): Shared, Caller(who): Caller, id: Id, body: Bytes) -> Reply<RunDetail> {
+    describe(&app, decisions::cancel(&app, &who, id?.0, parse::<Reason>(&body)?.reason).await?).await
+}
+
+/// Plan a run's stack again
+#[utoipa::path(post, path = "/api/v1/runs/{id}/replan", params(("id" = i64, Path)),
+    responses((status = 200, description = "The new run", body = RunDetail)))]
+pub async fn replan(State(app): Shared, Caller(who): Caller, id: Id) -> Reply<RunDetail> {
+    describe(&app, decisions::replan(&app, &who, id?.0).await?).await
+}
+
+/// As an admin, free a run's stack from the state that it is bound to
+#[utoipa::path(post, path = "/api/v1/runs/{id}/release-state", params(("id" = i64, Path)),
+    responses((status = 200, description = "The run", body = RunDetail)))]
+pub async fn release_state(State(app): Shared, Caller(who): Caller, id: Id) -> Reply<RunDetail> {
+    describe(&app, bindings::release(&app, &who, id?.0).await?).await
+}

@@ -1,0 +1,146 @@
+//! Reading runs.
+
+use axum::Json;
+use axum::extract::rejection::QueryRejection;
+use axum::extract::{Query, RawQuery, State};
+use axum::http::StatusCode;
+use jiff::Timestamp;
+use serde::Serialize;
+use utoipa::ToSchema;
+
+use super::{Id, Reply, schemas};
+use crate::domain::changes::Changes;
+use crate::domain::names::Report;
+use crate::domain::run::{PlanSummary, Run, RunId, RunKind, RunState};
+use crate::domain::stage::Stage;
+use crate::service::App;
+use crate::service::runs::{self, RunFilter};
+use crate::store::Document;
+use crate::web::Shared;
+use crate::web::auth::Caller;
+use crate::web::error::WebError;
+
+/// One stack, in one environment, at one commit.
+#[derive(Serialize, ToSchema)]
+pub struct RunSummary {
+    id: RunId,
+    repo: String,
+    stack: String,
+    environment: String,
+    kind: RunKind,
+    /// For a pull request, its head.
+    commit: String,
+    pull: Option<i64>,
+    title: String,
+    state: RunState,
+    error: Option<String>,
+    /// What it waits for, or what a reader should know about its plan.
+    notice: Option<String>,
+    #[schema(value_type = Option<schemas::Plan>)]
+    plan: Option<PlanSummary>,
+    /// Who has approved.
+    approvals: Vec<String>,
+    /// Its page.
+    url: String,
+    #[schema(value_type = String, format = DateTime)]
+    created_at: Timestamp,
+    #[schema(value_type = String, format = DateTime)]
+    updated_at: Timestamp,
+}
+
+#[derive(Serialize, ToSchema)]
+pub struct RunDetail {
+    #[serde(flatten)]
+    summary: RunSummary,
+    stages: Vec<Stage>,
+}
+
+#[derive(Serialize, ToSchema)]
+pub struct RunList {
+    runs: Vec<RunSummary>,
+    /// The `before` of the next page.
+    next: Option<RunId>,
+}
+
+async fn summarise(app: &App, run: Run) -> Result<RunSummary, WebError> {
+    let can_have_approvals = run.plan.is_some() && run.state != RunState::Planned;
+    let approvals = if can_have_approvals { runs::approvals(app, &run).await? } else { Vec::new() };
+    Ok(RunSummary {
+        approvals: approvals.into_iter().map(|approval| approval.login).collect(),
+        url: format!("{}{}", app.public_url(), run.path()),
+        id: run.id,
+        repo: run.revision.source.repo,
+        stack: run.stack.name,
+        environment: run.environment,
+        kind: run.kind,
+        commit: run.revision.source.commit,
+        pull: run.revision.source.pull,
+        title: run.revision.source.title,
+        state: run.state,
+        error: run.error,
+        notice: run.notice,
+        plan: run.plan,
+        created_at: run.created_at,
+        updated_at: run.updated_at,
+    })
+}
+
+pub async fn describe(app: &App, run: Run) -> Reply<RunDetail> {
+    Ok(Json(RunDetail { stages: runs::stages(app, &run).await?, summary: summarise(app, run).await? }))
+}
+
+/// A parameter left empty, as a form sends it, does not filter.
+fn filter(RawQuery(query): RawQuery) -> Result<RunFilter, WebError> {
+    let given: Vec<_> = query.iter().flat_map(|query| query.split('&')).filter(|pair| !pair.ends_with('=')).collect();
+    let uri = format!("/?{}", given.join("&")).parse().map_err(anyhow::Error::from)?;
+    let parsed: Result<_, QueryRejection> = Query::try_from_uri(&uri);
+    Ok(parsed?.0)
+}
+
+/// The runs that you may view, newest first
+#[utoipa::path(get, path = "/api/v1/runs",
+    params(
+        ("repo" = Option<String>, Query),
+        ("commit" = Option<String>, Query, description = "A commit id, or its beginning"),
+        ("kind" = Option<RunKind>, Query),
+        ("state" = Option<RunState>, Query),
+        ("stack" = Option<String>, Query),
+        ("environment" = Option<String>, Query),
+        ("before" = Option<i64>, Query, description = "The `next` of the previous page"),
+        ("limit" = Option<u32>, Query, description = "50 unless given; at most 200"),
+    ),
+    responses((status = 200, description = "One page", body = RunList)))]
+pub async fn list_runs(State(app): Shared, Caller(who): Caller, query: RawQuery) -> Reply<RunList> {
+    let page = runs::list(&app, &who, &filter(query)?).await?;
+    let mut runs = Vec::new();
+    for run in page.runs {
+        runs.push(summarise(&app, run).await?);
+    }
+    Ok(Json(RunList { runs, next: page.next }))
+}
+
+/// A run, with its stages
+#[utoipa::path(get, path = "/api/v1/runs/{id}", params(("id" = i64, Path)),
+    responses((status = 200, description = "The run", body = RunDetail)))]
+pub async fn get_run(State(app): Shared, Caller(who): Caller, id: Id) -> Reply<RunDetail> {
+    describe(&app, runs::get(&app, &who, id?.0).await?).await
+}
+
+/// What a run's plan would do, with every secret taken out
+#[utoipa::path(get, path = "/api/v1/runs/{id}/plan", params(("id" = i64, Path)),
+    responses((status = 200, description = "The changes", body = schemas::Changes)))]
+pub async fn get_plan(State(app): Shared, Caller(who): Caller, id: Id) -> Reply<Changes> {
+    document(&app, &runs::get(&app, &who, id?.0).await?, "plan").await
+}
+
+/// What the check of names found
+#[utoipa::path(get, path = "/api/v1/runs/{id}/names", params(("id" = i64, Path)),
+    responses((status = 200, description = "The report", body = schemas::Names)))]
+pub async fn get_names(State(app): Shared, Caller(who): Caller, id: Id) -> Reply<Report> {
+    document(&app, &runs::get(&app, &who, id?.0).await?, "report on names").await
+}
+
+async fn document<D: Document>(app: &App, run: &Run, what: &str) -> Reply<D> {
+    let missing = format!("this run has no {what}: it is {}", run.state.label());
+    runs::document(app, run).await?.map(Json).ok_or_else(|| WebError::new(StatusCode::NOT_FOUND, missing))
+}
