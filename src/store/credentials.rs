@@ -16,12 +16,14 @@ pub enum CredentialKind {
 }
 
 /// All that is kept of a credential, but for its hash.
-#[derive(Debug, Clone, serde::Serialize)]
+#[derive(Debug, Clone, serde::Serialize, utoipa::ToSchema)]
 pub struct Credential {
     pub id: i64,
     pub login: String,
     pub label: String,
+    #[schema(value_type = String, format = DateTime)]
     pub created_at: Timestamp,
+    #[schema(value_type = Option<String>, format = DateTime)]
     pub expires_at: Option<Timestamp>,
 }
 

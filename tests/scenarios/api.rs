@@ -3,6 +3,7 @@
 mod cli;
 mod notifications;
 mod openapi;
+mod roles;
 
 use serde_json::Value;
 
@@ -38,4 +39,10 @@ async fn a_bad_request_gets_a_reason() {
     let world = World::start().await;
     world.api.get("/api/v1/runs/404").await.refused(404);
     assert_contains(&world.api.get("/api/v1/runs?state=finished").await.refused(400), "state");
+}
+
+/// A documented route, for this run and a token that does not exist.
+fn path_for(route: &str, run: &Run) -> String {
+    let route = route.replace("{id}", &run.id.to_string()).replace("{owner}/{repo}", &run.repo);
+    route.replace("{environment}", &run.environment).replace("{token}", "0")
 }

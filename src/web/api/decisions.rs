@@ -8,7 +8,7 @@ use utoipa::ToSchema;
 use super::runs::{RunDetail, describe};
 use super::{Id, Reply, parse};
 use crate::domain::run::Digest;
-use crate::service::{bindings, decisions};
+use crate::service::{approvals, bindings, decisions};
 use crate::web::Shared;
 use crate::web::auth::Caller;
 
@@ -18,15 +18,15 @@ struct Approve {
 }
 
 #[derive(Deserialize, ToSchema)]
-struct Reason {
-    reason: Option<String>,
+pub(super) struct Reason {
+    pub reason: Option<String>,
 }
 
 /// Approve the plan that has this digest
 #[utoipa::path(post, path = "/api/v1/runs/{id}/approve", params(("id" = i64, Path)), request_body = Approve,
     responses((status = 200, description = "The run; applying, if that was approval enough", body = RunDetail)))]
 pub async fn approve(State(app): Shared, Caller(who): Caller, id: Id, body: Bytes) -> Reply<RunDetail> {
-    describe(&app, decisions::approve(&app, &who, id?.0, parse::<Approve>(&body)?.digest).await?).await
+    describe(&app, approvals::approve(&app, &who, id?.0, parse::<Approve>(&body)?.digest).await?).await
 }
 
 /// Reject a waiting plan

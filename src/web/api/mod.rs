@@ -1,5 +1,6 @@
 //! The JSON API. To add a route, give its handler a `#[utoipa::path]` and name it in the table below.
 
+mod admin;
 mod decisions;
 mod log;
 mod openapi;
@@ -56,6 +57,11 @@ table! {
     decisions::cancel,
     decisions::replan,
     decisions::release_state,
+    admin::get_audit,
+    admin::freeze,
+    admin::unfreeze,
+    admin::list_tokens,
+    admin::revoke_token,
 }
 
 /// To be nested under [`PREFIX`].

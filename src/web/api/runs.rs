@@ -1,8 +1,7 @@
 //! Reading runs.
 
 use axum::Json;
-use axum::extract::rejection::QueryRejection;
-use axum::extract::{Query, RawQuery, State};
+use axum::extract::{RawQuery, State};
 use axum::http::StatusCode;
 use jiff::Timestamp;
 use serde::Serialize;
@@ -14,7 +13,7 @@ use crate::domain::names::Report;
 use crate::domain::run::{PlanSummary, Run, RunId, RunKind, RunState};
 use crate::domain::stage::Stage;
 use crate::service::App;
-use crate::service::runs::{self, RunFilter};
+use crate::service::runs;
 use crate::store::Document;
 use crate::web::Shared;
 use crate::web::auth::Caller;
@@ -89,14 +88,6 @@ pub async fn describe(app: &App, run: Run) -> Reply<RunDetail> {
     Ok(Json(RunDetail { stages: runs::stages(app, &run).await?, summary: summarise(app, run).await? }))
 }
 
-/// A parameter left empty, as a form sends it, does not filter.
-fn filter(RawQuery(query): RawQuery) -> Result<RunFilter, WebError> {
-    let given: Vec<_> = query.iter().flat_map(|query| query.split('&')).filter(|pair| !pair.ends_with('=')).collect();
-    let uri = format!("/?{}", given.join("&")).parse().map_err(anyhow::Error::from)?;
-    let parsed: Result<_, QueryRejection> = Query::try_from_uri(&uri);
-    Ok(parsed?.0)
-}
-
 /// The runs that you may view, newest first
 #[utoipa::path(get, path = "/api/v1/runs",
     params(
@@ -111,7 +102,7 @@ fn filter(RawQuery(query): RawQuery) -> Result<RunFilter, WebError> {
     ),
     responses((status = 200, description = "One page", body = RunList)))]
 pub async fn list_runs(State(app): Shared, Caller(who): Caller, query: RawQuery) -> Reply<RunList> {
-    let page = runs::list(&app, &who, &filter(query)?).await?;
+    let page = runs::list(&app, &who, &crate::web::query::filter(query.0.as_deref())?).await?;
     let mut runs = Vec::new();
     for run in page.runs {
         runs.push(summarise(&app, run).await?);

@@ -31,7 +31,7 @@ async fn every_route_is_documented_and_answers_as_documented() {
     let mut answered = BTreeSet::new();
     for (route, methods) in document["paths"].as_object().unwrap() {
         for (method, operation) in methods.as_object().unwrap() {
-            let path = route.replace("{id}", &run.id.to_string());
+            let path = super::path_for(route, &run);
             let call = async |client: &Client| match &**method {
                 "get" => client.get(&path).await,
                 "post" => client.post(&path, json!({ "digest": run.digest() })).await,

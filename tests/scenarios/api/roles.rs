@@ -1,0 +1,67 @@
+//! Every route, with every role.
+
+use serde_json::{Value, json};
+
+use crate::harness::*;
+
+/// `neighbour` approves and administers another repository.
+const PEOPLE: [&str; 6] = ["stranger", "neighbour", "viewer", "bob", "keeper", "admin"];
+
+/// Who is not refused, by the route's last part. A route that is missing here fails the test.
+fn admitted(route: &str) -> &'static [&'static str] {
+    match route.rsplit('/').next().unwrap() {
+        "" | "runs" | "audit" | "audit.jsonl" | "tokens" | "revoke" | "openapi.json" => &PEOPLE,
+        "{id}" | "plan" | "plan.txt" | "names" | "log" | "events" => &["viewer", "bob", "keeper", "admin"],
+        "approve" | "allow" => &["bob"],
+        "reject" | "cancel" | "replan" => &["bob", "keeper", "admin"],
+        "release-state" | "freeze" | "unfreeze" => &["keeper", "admin"],
+        _ => panic!("say who may use {route}"),
+    }
+}
+
+#[tokio::test]
+async fn each_route_admits_its_roles_and_no_other() {
+    let setup = Setup::new().await.set("repo.0.admins", ["Keeper"]).repo("acme/other");
+    let world = setup.environment("approvers", ["neighbour"]).set("repo.1.admins", ["neighbour"]).start().await;
+    // An ended run of an old commit, so that no request changes what the next one finds.
+    let run = world.propose(plans(&resource("web"))).await;
+    world.reaches(&world.push(plans("broken {")).await, "failed").await;
+    let document: Value = world.anonymous().get("/api/v1/openapi.json").await.json();
+    let documented = document["paths"].as_object().unwrap().iter();
+    let mut routes: Vec<_> = documented.map(|(route, methods)| (route.clone(), methods["post"].is_object())).collect();
+    let actions = routes.iter().filter(|(route, is_post)| *is_post && route.contains("/runs/"));
+    let actions: Vec<_> = actions.map(|(route, _)| (route.replace("/api/v1", ""), true)).collect();
+    let pages = "/ /runs /audit /audit.jsonl /tokens /runs/{id} /runs/{id}/log /runs/{id}/plan.txt /runs/{id}/events";
+    routes.extend(pages.split(' ').map(|page| (page.into(), false)).chain(actions));
+    routes.extend(["/freeze", "/unfreeze", "/tokens/{token}/revoke"].map(|form| (form.into(), true)));
+
+    for person in PEOPLE.map(Some).into_iter().chain([None]) {
+        let (api, session) = match person {
+            Some(login) => (world.user(login), world.session(login).await),
+            None => (world.anonymous(), world.anonymous()),
+        };
+        let front = session.get("/").await;
+        let csrf = person.map_or("", |_| front.field("csrf"));
+        let form = [("csrf", csrf), ("digest", run.digest()), ("repo", &run.repo), ("environment", &run.environment)];
+        for (route, is_post) in routes.iter().filter(|(route, _)| !route.ends_with("openapi.json")) {
+            let path = super::path_for(route, &run);
+            let reply = match (route.starts_with("/api/"), is_post) {
+                (true, true) => api.post(&path, json!({ "digest": run.digest() })).await,
+                (true, false) => api.get(&path).await,
+                (false, true) => session.submit(&path, &form).await,
+                (false, false) => session.get(&path).await,
+            };
+            let is_refused =
+                matches!(reply.status, 401 | 403) || reply.redirect().is_some_and(|to| to.starts_with("/login"));
+            assert_eq!(
+                !is_refused,
+                person.is_some_and(|it| admitted(route).contains(&it)),
+                "{person:?} {route}: {reply:#?}"
+            );
+            assert!(reply.status < 500, "{route}: {reply:#?}");
+            if !is_post && !person.is_some_and(|it| admitted("{id}").contains(&it)) {
+                assert_lacks(&reply.text, &run.repo);
+            }
+        }
+    }
+}
