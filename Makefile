@@ -1,7 +1,7 @@
 TARGET_DIR := $(or $(CARGO_TARGET_DIR),target)
 SCRIPTS := $(wildcard scripts/*) .ci/run
 
-.PHONY: help demo test
+.PHONY: bench-page help demo test
 
 help: ## List these targets
 	@sed -n 's/^\([a-z-]*\):.*## /make \1\t/p' $(MAKEFILE_LIST)
@@ -17,3 +17,7 @@ test: ## Install the tools, then run every check and test
 	cargo clippy --locked --all-targets -- -D warnings
 	.tools/bin/shellcheck $(SCRIPTS)
 	cargo test --locked
+
+bench-page: ## Time the page of a plan with 5,000 changes
+	@scripts/install-tools
+	@scripts/bench-page

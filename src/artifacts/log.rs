@@ -1,25 +1,83 @@
-//! The log of one stage. People read it, so only masked text is written to it.
+//! The log of one stage, and an apply's progress. People read them, so only masked text is written.
 
 use std::fs::{self, File};
-use std::io::{self, Write};
+use std::io::{self, Read, Seek, SeekFrom, Write};
+use std::path::{Path, PathBuf};
 
 use super::RunFiles;
+use crate::domain::changes::Progress;
 use crate::domain::stage::StageName;
 
-pub struct StageLog(File);
+pub struct StageLog {
+    text: File,
+    progress: Option<File>,
+}
+
+impl RunFiles {
+    /// One [`Progress`] a line, as JSON.
+    pub fn progress(&self) -> PathBuf {
+        self.logs().join("progress.jsonl")
+    }
+}
 
 impl StageLog {
     /// Starts the log afresh.
     pub fn create(files: &RunFiles, stage: StageName) -> io::Result<Self> {
         fs::create_dir_all(files.logs())?;
-        File::create(files.log(stage)).map(Self)
+        let progress = (stage == StageName::Apply).then(|| File::create(files.progress())).transpose()?;
+        Ok(Self { text: File::create(files.log(stage))?, progress })
     }
 
     pub fn write(&self, text: &str) -> io::Result<()> {
-        (&self.0).write_all(text.as_bytes())
+        (&self.text).write_all(text.as_bytes())
     }
 
     pub fn line(&self, text: &str) -> io::Result<()> {
         self.write(&format!("{}\n", text.trim_end()))
+    }
+
+    pub fn progress(&self, steps: &[Progress]) -> io::Result<()> {
+        let Some(mut file) = self.progress.as_ref() else { return Ok(()) };
+        steps.iter().try_for_each(|step| file.write_all((serde_json::to_string(step)? + "\n").as_bytes()))
+    }
+}
+
+/// A piece of a file that may still be growing, between two offsets. A missing file reads as empty.
+#[derive(Default)]
+pub struct Excerpt {
+    pub start: u64,
+    pub end: u64,
+    pub text: String,
+}
+
+impl Excerpt {
+    /// Up to `limit` bytes from `offset`: whole lines, unless one alone is longer. An offset past the end means that
+    /// the file was started afresh, so reading is too.
+    pub fn after(path: &Path, offset: u64, limit: u64) -> io::Result<Self> {
+        Self::read(path, limit, |length| if offset > length { 0 } else { offset })
+    }
+
+    pub fn tail(path: &Path, limit: u64) -> io::Result<Self> {
+        Self::read(path, limit, |length| length.saturating_sub(limit))
+    }
+
+    fn read(path: &Path, limit: u64, start: impl FnOnce(u64) -> u64) -> io::Result<Self> {
+        let mut file = match File::open(path) {
+            Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(Self::default()),
+            file => file?,
+        };
+        let start = file.seek(SeekFrom::Start(start(file.metadata()?.len())))?;
+        let mut bytes = Vec::new();
+        let is_full = file.take(limit).read_to_end(&mut bytes)? as u64 == limit;
+        match bytes.iter().rposition(|byte| *byte == b'\n') {
+            Some(last) => bytes.truncate(last + 1),
+            None if is_full => {}
+            None => bytes.clear(),
+        }
+        Ok(Self { start, end: start + bytes.len() as u64, text: String::from_utf8_lossy(&bytes).into() })
+    }
+
+    pub fn steps(&self) -> impl Iterator<Item = Progress> {
+        self.text.lines().filter_map(|line| serde_json::from_str(line).ok())
     }
 }

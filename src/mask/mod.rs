@@ -50,6 +50,11 @@ impl Masker {
         Self::new(self.0.values.iter().cloned().chain(more))
     }
 
+    /// The secrets, in clear.
+    pub fn secrets(&self) -> impl Iterator<Item = &str> {
+        self.0.values.iter().map(String::as_str)
+    }
+
     /// Whether `text` is exactly one of the secrets.
     pub fn is_secret(&self, text: &str) -> bool {
         self.0.values.contains(text)
@@ -67,6 +72,19 @@ impl Masker {
     /// Masks text for a log. Control characters go first, since removing them can put a secret together.
     pub fn mask_printable(&self, text: &str) -> String {
         self.mask(&printable(text))
+    }
+
+    /// Masks all of an address but the resource's type, which is the provider's word and not the user's.
+    pub fn mask_address(&self, address: &str, resource_type: &str) -> String {
+        let type_step = format!(".{resource_type}.");
+        let dotted = format!(".{address}");
+        let Some((module, name)) = dotted.split_once(&type_step) else { return self.mask(address) };
+        let masked = format!("{}{type_step}{}", self.mask(module), self.mask(name));
+        // A secret may be too short to look for in text, and still be a whole instance key.
+        let parts: Vec<_> = masked.strip_prefix('.').unwrap_or(&masked).split('"').collect();
+        let parts =
+            parts.iter().enumerate().map(|(i, part)| if i % 2 == 1 { self.mask(part) } else { (*part).to_owned() });
+        parts.collect::<Vec<_>>().join("\"")
     }
 
     pub fn stream(&self) -> MaskStream {

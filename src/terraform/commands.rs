@@ -11,7 +11,7 @@ use serde_json::{Map, Value};
 use super::session::{Finished, Output, Session};
 use super::show::{self, Reduced};
 use super::state::StateFile;
-use super::stream;
+use super::{sensitive, stream};
 use crate::artifacts::log::StageLog;
 use crate::process::Exit;
 
@@ -40,6 +40,15 @@ impl Session {
             finished.errors.extend(diagnostic.is_error.then_some(diagnostic));
         }
         finished.require_success()
+    }
+
+    /// What the state marks as sensitive. If it cannot be read, the plan will say why.
+    pub async fn state_secrets(&self, log: &StageLog) -> Result<Vec<String>> {
+        self.run("secrets", words("state pull"), Output::Data, log).await?;
+        let raw = self.process("secrets").stdout();
+        let json = BufReader::new(File::open(&raw)?);
+        fs::remove_file(raw)?;
+        Ok(tokio::task::spawn_blocking(move || sensitive::in_state(json)).await?)
     }
 
     /// Saves a plan in the workspace, and says whether it changes anything. It takes no lock, so it needs no right

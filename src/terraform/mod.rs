@@ -3,6 +3,7 @@
 pub mod backend;
 mod binary;
 mod commands;
+pub mod sensitive;
 mod session;
 pub mod show;
 pub mod state;

@@ -114,6 +114,7 @@ impl Session {
             log.write(&renderer.stdout(&chunk[..out]))?;
             let err = stderr.as_mut().map_or(Ok(0), |file| file.read(&mut chunk))?;
             log.write(&renderer.stderr(&chunk[..err]))?;
+            log.progress(&renderer.take_progress())?;
             match exit {
                 _ if out + err > 0 => tokio::task::yield_now().await,
                 None => tokio::time::sleep(TICK).await,

@@ -23,7 +23,7 @@ use crate::git::{Conflict, Mirror};
 use crate::names::Checked;
 use crate::service::decisions::apply_if_approved;
 use crate::service::lifecycle::{advance, load};
-use crate::terraform::{Binary, Session, backend};
+use crate::terraform::{Binary, Session, backend, sensitive};
 
 pub async fn plan(job: &Job) -> Result<()> {
     if let Err(error) = stages(job).await {
@@ -38,9 +38,10 @@ pub async fn plan(job: &Job) -> Result<()> {
 async fn stages(job: &Job) -> Result<()> {
     let (binary, rules) = stage(job, StageName::Checkout, |log| checkout(job, log)).await?;
     let checked = stage(job, StageName::Names, |log| names::check(job, binary.flavor, &rules, log)).await?;
-    let terraform = Session { env: job.settings.plan_env(job.environment()?), ..job.session(&binary.path) };
-    let notice = stage(job, StageName::Validate, |log| validate(job, &binary, &terraform, log)).await?;
-    let (changes, plan) = stage(job, StageName::Plan, |log| make_plan(job, &terraform, &rules, checked, log)).await?;
+    let mut terraform = Session { env: job.settings.plan_env(job.environment()?), ..job.session(&binary.path) };
+    let notice = stage(job, StageName::Validate, |log| validate(job, &binary, &mut terraform, log)).await?;
+    let (changes, plan) =
+        stage(job, StageName::Plan, |log| make_plan(job, &mut terraform, &rules, checked, log)).await?;
 
     let mut tx = job.app.store.write().await?;
     tx.save_document(job.run.id, &changes).await?;
@@ -100,7 +101,16 @@ async fn checkout(job: &Job, log: StageLog) -> Result<((Binary, Rules), String)>
 }
 
 /// Gives the notice that the plan's readers need about its state, if any.
-async fn validate(job: &Job, binary: &Binary, terraform: &Session, log: StageLog) -> Result<(Option<String>, String)> {
+async fn validate(
+    job: &Job,
+    binary: &Binary,
+    terraform: &mut Session,
+    log: StageLog,
+) -> Result<(Option<String>, String)> {
+    let (root, dir, flavor, env) =
+        (job.workspace.tree(), job.run.stack.dir.clone(), binary.flavor, terraform.env.clone());
+    let secrets = blocking(move || sensitive::in_variables(&root, &dir, flavor, &env)).await?;
+    terraform.masker = terraform.masker.with(secrets);
     let state = state::prepare(job, binary, &log).await?;
     terraform.init(&state.config_files, &log).await?;
     state.confirm(&job.stack_dir())?;
@@ -111,12 +121,13 @@ async fn validate(job: &Job, binary: &Binary, terraform: &Session, log: StageLog
 
 async fn make_plan(
     job: &Job,
-    terraform: &Session,
+    terraform: &mut Session,
     rules: &Rules,
     mut checked: Checked,
     log: StageLog,
 ) -> Result<((Changes, Option<PlanSummary>), String)> {
     let variables = Map::from_iter([(rules.settings.variable.clone(), job.environment()?.prefix.clone().into())]);
+    terraform.masker = terraform.masker.with(terraform.state_secrets(&log).await?);
     if !terraform.plan(&variables, &log).await? {
         if checked.has_unproven_names() {
             names::settle(job, &mut checked, &terraform.show(&log).await?, &log).await?;
@@ -126,6 +137,9 @@ async fn make_plan(
         return Ok(((Changes::default(), None), "No changes".into()));
     }
     let mut reduced = terraform.show(&log).await?;
+    // The server's own credentials stay out of the bundle.
+    let found_earlier = terraform.masker.secrets().filter(|secret| !job.masker.is_secret(secret));
+    reduced.secrets.extend(found_earlier.map(String::from));
     names::settle(job, &mut checked, &reduced, &log).await?;
     for change in reduced.changes.resources.iter_mut().chain(&mut reduced.changes.drift) {
         change.file = checked.file_of(&change.address);

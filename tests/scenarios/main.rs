@@ -18,6 +18,7 @@ mod pages;
 mod pulls;
 mod recovery;
 mod repositories;
+mod secrets;
 mod settings;
 mod state;
 mod statuses;

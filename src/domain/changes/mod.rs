@@ -1,15 +1,18 @@
 //! What a plan would do, with every secret taken out. This is both stored and served, so a new field needs a default.
 
-mod attributes;
 mod counts;
 mod danger;
+pub mod diff;
+mod progress;
 mod text;
 mod value;
+mod words;
 
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
 
 pub use counts::Counts;
+pub use progress::{Phase, Progress};
 pub use value::Value;
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]

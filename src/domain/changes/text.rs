@@ -1,12 +1,56 @@
-//! The changes as plain text.
+//! The changes as plain text, in the manner of Terraform's. It is safe to print on a terminal.
 
-use std::fmt;
+use std::fmt::{self, Formatter};
 
-use super::Changes;
+use super::diff::{Fold, Line, visible};
+use super::{Changes, ResourceChange};
 
 impl fmt::Display for Changes {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.resources.iter().try_for_each(|change| writeln!(f, "{} {}", change.action, change.address))?;
+    fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
+        if !self.drift.is_empty() {
+            writeln!(f, "Changed outside Terraform:\n")?;
+            self.drift.iter().try_for_each(|change| resource(f, change, change.action.past()))?;
+        }
+        if self.resources.is_empty() && self.outputs.is_empty() {
+            return writeln!(f, "No changes.");
+        }
+        if !self.resources.is_empty() {
+            writeln!(f, "Terraform will perform the following actions:\n")?;
+            self.resources.iter().try_for_each(|change| resource(f, change, change.action.fate()))?;
+        }
+        if !self.outputs.is_empty() {
+            writeln!(f, "Changes to outputs:")?;
+            self.outputs.iter().try_for_each(|output| lines(f, "  ", &output.diff()))?;
+            writeln!(f)?;
+        }
+        for change in self.resources.iter().filter(|change| change.loses_data()) {
+            writeln!(f, "Data may be lost: {} {}.", visible(&change.address), change.action.fate())?;
+        }
         writeln!(f, "Plan: {}.", self.counts())
     }
+}
+
+fn resource(f: &mut Formatter<'_>, change: &ResourceChange, fate: &str) -> fmt::Result {
+    let address = visible(&change.address);
+    writeln!(f, "  # {address} {fate}")?;
+    change.remarks().iter().try_for_each(|remark| writeln!(f, "  # ({remark})"))?;
+    let symbol = if change.create_before_destroy { "+/-" } else { change.action.symbol() };
+    writeln!(f, "{symbol:>3} {address} {{")?;
+    lines(f, "      ", &change.diff())?;
+    for provisioner in &change.provisioners {
+        writeln!(f, "        provisioner {:?} {{", provisioner.kind)?;
+        lines(f, "        ", &provisioner.lines())?;
+        if !provisioner.references.is_empty() {
+            writeln!(f, "          # computed from {}", visible(&provisioner.references.join(", ")))?;
+        }
+        writeln!(f, "        }}")?;
+    }
+    writeln!(f, "    }}\n")
+}
+
+fn lines(f: &mut Formatter<'_>, margin: &str, lines: &[Line]) -> fmt::Result {
+    Line::runs(lines).try_for_each(|(fold, run)| match fold {
+        Some(fold @ Fold::Unchanged) => writeln!(f, "{margin}{}  # ({})", run[0].indent(), fold.caption(run.len())),
+        _ => run.iter().try_for_each(|line| writeln!(f, "{margin}{line}")),
+    })
 }

@@ -94,12 +94,13 @@ fn resource_change(resource: &Resource, redactor: &Redactor) -> anyhow::Result<O
     };
     let place = Place::resource(change);
     Ok(Some(ResourceChange {
-        address: redactor.address(&resource.address, &resource.resource_type),
+        address: redactor.masker.mask_address(&resource.address, &resource.resource_type),
         resource_type: resource.resource_type.clone(),
         action,
         file: None,
         reason: resource.action_reason.clone(),
-        previous_address: previous_address.map(|address| redactor.address(address, &resource.resource_type)),
+        previous_address: previous_address
+            .map(|address| redactor.masker.mask_address(address, &resource.resource_type)),
         importing: change.importing.as_ref().map(|import| match import["id"].as_str() {
             Some(id) => redactor.masker.mask(id),
             None => redactor.value(Place::constant(&import["identity"]), Side::After).to_string(),

@@ -113,21 +113,6 @@ impl Redactor<'_> {
         steps
     }
 
-    /// Masks all of an address but the resource's type, which is the provider's word and not the user's.
-    pub fn address(&self, address: &str, resource_type: &str) -> String {
-        let type_step = format!(".{resource_type}.");
-        let dotted = format!(".{address}");
-        let Some((module, name)) = dotted.split_once(&type_step) else { return self.masker.mask(address) };
-        let masked = format!("{}{type_step}{}", self.masker.mask(module), self.masker.mask(name));
-        // A secret may be too short to look for in text, and still be a whole instance key.
-        let parts: Vec<_> = masked.strip_prefix('.').unwrap_or(&masked).split('"').collect();
-        let parts = parts
-            .iter()
-            .enumerate()
-            .map(|(i, part)| if i % 2 == 1 { self.masker.mask(part) } else { (*part).to_owned() });
-        parts.collect::<Vec<_>>().join("\"")
-    }
-
     /// A mark on either side hides both, as in Terraform's own text.
     fn is_sensitive(&self, place: Place, value: &Json) -> bool {
         if value.is_array() || value.is_object() {

@@ -2,6 +2,7 @@ use serde_json::json;
 
 use super::*;
 use crate::domain::changes::Step;
+use crate::domain::changes::diff::Sign;
 
 /// From Terraform: an update of a secret, a replacement, a move, an import and a forgotten resource.
 const CAPTURED: &str = include_str!("captured_plan.json");
@@ -20,13 +21,9 @@ fn one(change: Json) -> ResourceChange {
     reduced(json!({"resource_changes": [resource("terraform_data.a", change)]})).unwrap().resources.remove(0)
 }
 
+/// The lines that change.
 fn rows(change: &ResourceChange) -> Vec<String> {
-    let side = |value: Option<String>| value.unwrap_or("-".to_owned());
-    let rows = change.attributes().into_iter().map(|row| {
-        let forces = if row.forces_replacement { " !" } else { "" };
-        format!("{}: {} -> {}{forces}", row.path, side(row.before), side(row.after))
-    });
-    rows.collect()
+    change.diff().iter().filter(|line| line.sign != Sign::Same).map(|line| line.to_string().trim().into()).collect()
 }
 
 #[test]
@@ -47,14 +44,25 @@ fn a_real_plan_keeps_its_changes_and_loses_its_secrets() {
     assert_eq!(
         rows(&changes.resources[0]),
         [
-            r#"input.n: 1 -> "2""#,
-            "input.pw: (sensitive value) -> (sensitive value)",
-            r#"output: {"n" = 1, "pw" = (sensitive value)} -> (known after apply)"#,
+            "~ input = {",
+            r#"~ n = 1 -> "2""#,
+            "~ pw = (sensitive value) -> (sensitive value)",
+            "- output = {",
+            "- n = 1",
+            "- pw = (sensitive value)",
+            "- }",
+            "+ output = (known after apply)",
         ]
     );
-    assert!(changes.resources[1].attributes().is_empty());
+    assert!(rows(&changes.resources[1]).is_empty());
     let replaced = &changes.resources[4];
-    assert_eq!(rows(replaced)[1], r#"triggers_replace[0]: 1 -> "2" !"#);
+    assert_eq!(rows(replaced)[0], "~ triggers_replace = [ # forces replacement");
+    let text = changes.to_string();
+    for part in
+        ["(because triggers_replace cannot be changed in place)", "(moved from ", "(imported from ", "echo hello"]
+    {
+        assert!(text.contains(part), "{text}");
+    }
     assert_eq!(replaced.provisioners[0].arguments["command"], Value::String("echo hello".to_owned()));
     assert_eq!(changes.outputs[1].after, Value::Sensitive { changed: true });
 }
@@ -71,9 +79,9 @@ fn a_hidden_value_is_listed_only_if_it_changed() {
     assert_eq!(
         rows(&change),
         [
-            "flag: (sensitive value) -> (sensitive value)",
-            "pw: (sensitive value) -> (sensitive value)",
-            r#"url: "u:***@h" -> "u:***@h""#,
+            "~ flag = (sensitive value) -> (sensitive value)",
+            "~ pw = (sensitive value) -> (sensitive value)",
+            r#"~ url = "u:***@h" -> "u:***@h""#,
         ]
     );
 }
@@ -106,10 +114,11 @@ fn secrets_are_hidden_in_keys_addresses_paths_and_copies() {
     assert_eq!(
         rows(change),
         [
-            "copy: - -> (sensitive value) !",
-            "data: - -> (sensitive value)",
-            r#"tags["*** (1)"]: 1 -> - !"#,
-            r#"tags["*** (2)"]: - -> 1 !"#,
+            "+ copy = (sensitive value) # forces replacement",
+            "~ tags = { # forces replacement",
+            r#"- "*** (1)" = 1"#,
+            r#"+ "*** (2)" = 1"#,
+            "+ data = (sensitive value)",
         ]
     );
 }
@@ -125,10 +134,16 @@ fn data_cannot_pass_for_a_marker() {
     assert_eq!(
         rows(&stored),
         [
-            r#"a["$unknown"]: - -> true"#,
-            r#"b["$$masked"]: - -> "x""#,
-            r#"c: - -> "(known after apply)""#,
-            "d[0]: - -> (known after apply)",
+            "+ a = {",
+            r#"+ "$unknown" = true"#,
+            "+ }",
+            "+ b = {",
+            r#"+ "$$masked" = "x""#,
+            "+ }",
+            r#"+ c = "(known after apply)""#,
+            "+ d = [",
+            "+ (known after apply)",
+            "+ ]",
         ]
     );
 }

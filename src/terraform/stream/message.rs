@@ -6,6 +6,7 @@ use serde::Deserialize;
 use serde_json::Value as Json;
 
 use super::diagnostic::{Diagnostic, Reported};
+use crate::domain::changes::{Action, Phase, Progress};
 use crate::mask::Masker;
 
 /// Only these fields can reach a log. A state that could not be saved comes in another, `state`.
@@ -18,6 +19,10 @@ pub struct Message {
     diagnostic: Option<Reported>,
     #[serde(default)]
     outputs: BTreeMap<String, Output>,
+    #[serde(rename = "type", default)]
+    kind: Json,
+    #[serde(default)]
+    hook: Json,
 }
 
 #[derive(Deserialize)]
@@ -36,6 +41,18 @@ impl Message {
     pub fn parse_start(line: &str) -> Option<Self> {
         let (start, _) = line.split_once(r#","@module":"#)?;
         Self::parse(&format!("{start}}}"))
+    }
+
+    pub fn progress(&self, masker: &Masker) -> Option<Progress> {
+        let phase = match self.kind.as_str()? {
+            "apply_start" => Phase::Started,
+            "apply_complete" => Phase::Done,
+            "apply_errored" => Phase::Failed,
+            _ => return None,
+        };
+        let resource = &self.hook["resource"];
+        let address = masker.mask_address(resource["addr"].as_str()?, resource["resource_type"].as_str()?);
+        Some(Progress { address, action: Action::deserialize(&self.hook["action"]).ok()?, phase })
     }
 
     /// Its lines for the log, and the error that it reports.

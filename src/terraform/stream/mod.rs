@@ -7,6 +7,7 @@ mod plain;
 #[cfg(test)]
 mod tests;
 
+use crate::domain::changes::Progress;
 use crate::mask::{Masker, printable};
 pub use diagnostic::{Diagnostic, validation};
 use lines::{Line, Lines, MAX_LINE_LEN};
@@ -26,7 +27,11 @@ pub struct Renderer {
 
 impl Renderer {
     pub fn new(masker: Masker) -> Self {
-        Self { log: Log { masker, errors: Vec::new() }, stdout: Source::default(), stderr: Source::default() }
+        Self {
+            log: Log { masker, errors: Vec::new(), progress: Vec::new() },
+            stdout: Source::default(),
+            stderr: Source::default(),
+        }
     }
 
     pub fn stdout(&mut self, chunk: &[u8]) -> String {
@@ -40,6 +45,11 @@ impl Renderer {
     /// Whatever was held back. Call it when the command has ended.
     pub fn finish(&mut self) -> String {
         self.stdout.finish(&mut self.log) + &self.stderr.finish(&mut self.log)
+    }
+
+    /// What has happened to resources since the last call.
+    pub fn take_progress(&mut self) -> Vec<Progress> {
+        std::mem::take(&mut self.log.progress)
     }
 
     /// The errors, without warnings. Complete after [`Self::finish`].
@@ -69,12 +79,16 @@ impl Source {
 struct Log {
     masker: Masker,
     errors: Vec<Diagnostic>,
+    progress: Vec<Progress>,
 }
 
 impl Log {
     fn render(&mut self, line: &Line, plain: &mut PlainText) -> String {
         let (mut text, error) = match Message::parse(&line.text).or_else(|| Message::parse_start(&line.text)) {
-            Some(message) => message.render(&self.masker),
+            Some(message) => {
+                self.progress.extend(message.progress(&self.masker));
+                message.render(&self.masker)
+            }
             None => plain.line(&self.masked(line)),
         };
         self.record(error);

@@ -6,6 +6,7 @@ use crate::domain::run::RunState;
 use crate::domain::stage::Stage;
 
 pub use crate::domain::revision::short;
+pub use crate::mask::printable;
 
 /// The style of a state's badge. Its text says the same, so colour is never the only sign.
 pub fn tone(state: &RunState) -> &'static str {

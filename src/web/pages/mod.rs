@@ -22,8 +22,9 @@ pub fn routes() -> Router<Arc<App>> {
     };
     Router::new()
         .merge(site::routes())
-        .route("/runs/{id}", get(run::show))
-        .route("/runs/{id}/log", get(run::log))
+        .merge(run::routes())
+        .route("/assets/app.js", asset("text/javascript", include_str!("../assets/app.js")))
+        .route("/assets/run.css", asset("text/css", include_str!("../assets/run.css")))
         .route("/assets/style.css", asset("text/css", include_str!("../assets/style.css")))
         .route("/assets/icon.svg", asset("image/svg+xml", include_str!("../assets/icon.svg")))
         .fallback(async || PageError::from(WebError::new(StatusCode::NOT_FOUND, "there is no such page")))

@@ -6,9 +6,10 @@ use std::process::Command;
 
 use fantoccini::{ClientBuilder, Locator};
 use hyper_util::client::legacy::connect::HttpConnector;
-use serde_json::json;
+use serde_json::{Value, json};
 
 use super::{Daemon, Scratch, until};
+use crate::offline_azure::tools_dir;
 
 const FLAGS: &[&str] = &[
     "--headless",
@@ -23,6 +24,13 @@ const FLAGS: &[&str] = &[
     "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1",
 ];
 
+/// Gives the serious and critical faults.
+const AXE: &str = "const done = arguments[0];
+    axe.run({ resultTypes: ['violations'] }).then(({ violations }) => done(violations
+        .filter(({ impact }) => ['serious', 'critical'].includes(impact))
+        .flatMap(({ id, nodes }) => nodes.map((node) => `${id}: ${node.html} ${node.failureSummary}`))),
+        (error) => done([String(error)]));";
+
 pub struct Browser {
     page: fantoccini::Client,
     _driver: Daemon,
@@ -34,7 +42,9 @@ impl Browser {
         let scratch = Scratch::create();
         let home = scratch.join("");
         let mut command = Command::new(program("chromedriver"));
-        command.arg("--port=0").current_dir(&home).env("HOME", &home).env("TMPDIR", &home);
+        // Left to itself, the driver picks a port that is free for IPv6, and fails if it is taken for IPv4.
+        let port = std::net::TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port();
+        command.arg(format!("--port={port}")).current_dir(&home).env("HOME", &home).env("TMPDIR", &home);
         let mut driver = Daemon::spawn(&mut command, &scratch);
         let port = driver.prints(r"started successfully on port (\d+)").await;
 
@@ -70,6 +80,50 @@ impl Browser {
     pub async fn shows_state(&self, state: &str) {
         let selector = format!("[data-state={state}]");
         until(&format!("the page to show {state}"), async || self.page.find(Locator::Css(&selector)).await.ok()).await;
+    }
+
+    /// Waits, without reloading, until the page has this text.
+    pub async fn shows(&self, text: &str) {
+        until(&format!("the page to show {text:?}"), async || self.text().await.contains(text).then_some(())).await;
+    }
+
+    pub async fn type_into(&self, selector: &str, text: &str) {
+        self.page.find(Locator::Css(selector)).await.unwrap().send_keys(text).await.unwrap();
+    }
+
+    /// What a field holds.
+    pub async fn value(&self, selector: &str) -> String {
+        self.page.find(Locator::Css(selector)).await.unwrap().prop("value").await.unwrap().unwrap()
+    }
+
+    /// Runs axe-core on the page, in the light theme and in the dark.
+    pub async fn assert_accessible(&self) {
+        let axe = fs::read_to_string(tools_dir().join("axe/node_modules/axe-core/axe.min.js"));
+        self.page
+            .execute(&axe.expect("axe-core is missing: run `make test`, which installs it"), vec![])
+            .await
+            .unwrap();
+        for theme in ["dark", "light"] {
+            self.use_theme(theme).await;
+            let faults = self.page.execute_async(AXE, vec![]).await.unwrap();
+            assert!(faults == json!([]), "{} in the {theme} theme: {faults:#}", self.page.current_url().await.unwrap());
+        }
+    }
+
+    /// Takes a screenshot in the dark at a phone's width, where nothing may stick out.
+    pub async fn assert_fits_a_phone(&self, screenshot: &str) {
+        self.use_theme("dark").await;
+        self.page.set_window_size(390, 1600).await.unwrap();
+        self.screenshot(screenshot).await;
+        let overhang = "return document.documentElement.scrollWidth - document.documentElement.clientWidth";
+        assert_eq!(self.page.execute(overhang, vec![]).await.unwrap(), 0);
+        self.page.set_window_size(1280, 1200).await.unwrap();
+        self.use_theme("light").await;
+    }
+
+    async fn use_theme(&self, theme: &str) {
+        let script = "document.documentElement.style.colorScheme = arguments[0]";
+        self.page.execute(script, vec![Value::from(theme)]).await.unwrap();
     }
 
     /// The text that a person can see.

@@ -1,0 +1,115 @@
+//! The run page: the verdict, then the changes, then the log.
+
+mod events;
+mod plan;
+mod timeline;
+
+use std::sync::Arc;
+
+use askama::Template;
+use axum::Router;
+use axum::extract::rejection::{PathRejection, QueryRejection};
+use axum::extract::{Path, Query, State};
+use axum::http::StatusCode;
+use axum::response::IntoResponse;
+use axum::routing::get;
+
+use super::{Frame, Page, PageError, format, render};
+use crate::domain::backend::Backend;
+use crate::domain::changes::Changes;
+use crate::domain::changes::diff::visible;
+use crate::domain::names::Report;
+use crate::domain::run::{Run, RunId, RunState};
+use crate::domain::stage::StageStatus;
+use crate::service::review::{self, Review};
+use crate::service::{App, runs};
+use crate::web::auth::Visitor;
+use crate::web::error::WebError;
+use crate::web::{Shared, api};
+use plan::{Filter, PlanView, Row};
+use timeline::Timeline;
+
+type Id = Result<Path<RunId>, PathRejection>;
+
+pub fn routes() -> Router<Arc<App>> {
+    Router::new()
+        .route("/runs/{id}", get(show))
+        .route("/runs/{id}/changes/{number}", get(change))
+        .route("/runs/{id}/plan.txt", get(text))
+        .route("/runs/{id}/log", get(log))
+        .route("/runs/{id}/events", get(events::stream))
+}
+
+#[derive(Template)]
+#[template(path = "run.html")]
+struct RunPage<'a> {
+    frame: Frame,
+    run: Run,
+    review: Review,
+    view: Option<PlanView<'a>>,
+    names: Option<Report>,
+    timeline: Timeline,
+    /// Of what the page shows; see [`events::version`].
+    version: String,
+    pin: Option<String>,
+}
+
+#[derive(Template)]
+#[template(path = "run/change.html")]
+struct ChangePage<'a> {
+    frame: Frame,
+    run: Run,
+    row: Row<'a>,
+}
+
+async fn show(State(app): Shared, visitor: Visitor, id: Id, filter: Result<Query<Filter>, QueryRejection>) -> Page {
+    let (run, Query(filter)) = (runs::get(&app, &visitor.who, id?.0).await?, filter?);
+    let stages = runs::stages(&app, &run).await?;
+    let version = events::version(&run, &stages, runs::approvals(&app, &run).await?.len());
+    let files = app.data.files(run.id);
+    let timeline = blocking(move || Timeline::read(&files, stages)).await?;
+    let changes: Option<Changes> = runs::document(&app, &run).await?;
+    render(&RunPage {
+        frame: Frame::of(&visitor, run.state.is_under_way() && run.state != RunState::AwaitingApproval),
+        review: review::of(&app, &visitor.who, &run).await?,
+        names: runs::document(&app, &run).await?,
+        pin: runs::state_to_pin(&app, &run).await?.filter(|_| run.stack.is_bootstrap()).as_ref().map(state_setting),
+        view: changes.as_ref().map(|changes| PlanView::of(changes, filter)),
+        timeline,
+        version,
+        run,
+    })
+}
+
+async fn change(State(app): Shared, visitor: Visitor, path: Result<Path<(RunId, usize)>, PathRejection>) -> Page {
+    let Path((id, number)) = path?;
+    let run = runs::get(&app, &visitor.who, id).await?;
+    let changes = changes_of(&app, &run).await?;
+    let row = Row::all(&changes).find(|row| row.number == number);
+    let row = row.ok_or_else(|| WebError::new(StatusCode::NOT_FOUND, format!("this plan has no change {number}")))?;
+    render(&ChangePage { frame: Frame::of(&visitor, false), run, row: Row { lines: Some(row.change.diff()), ..row } })
+}
+
+async fn text(State(app): Shared, visitor: Visitor, id: Id) -> Page {
+    let changes = changes_of(&app, &runs::get(&app, &visitor.who, id?.0).await?).await?;
+    Ok(blocking(move || Ok(changes.to_string())).await?.into_response())
+}
+
+async fn log(State(app): Shared, visitor: Visitor, id: Id) -> Page {
+    Ok(api::whole_log(&app, &runs::get(&app, &visitor.who, id?.0).await?).await?)
+}
+
+async fn changes_of(app: &App, run: &Run) -> Result<Changes, PageError> {
+    let missing = || WebError::new(StatusCode::NOT_FOUND, format!("this run has no plan: it is {}", run.state.label()));
+    Ok(runs::document(app, run).await?.ok_or_else(missing)?)
+}
+
+async fn blocking<T: Send + 'static>(work: impl FnOnce() -> std::io::Result<T> + Send + 'static) -> anyhow::Result<T> {
+    Ok(tokio::task::spawn_blocking(work).await??)
+}
+
+/// A line for the server's settings. JSON's strings and booleans are TOML's too.
+fn state_setting(backend: &Backend) -> String {
+    let settings: Vec<_> = backend.settings.iter().map(|(name, value)| format!("{name} = {value}")).collect();
+    format!("state = {{ backend = \"{}\", {} }}", backend.kind, settings.join(", "))
+}

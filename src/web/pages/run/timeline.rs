@@ -1,0 +1,90 @@
+//! A run's stages with the ends of their logs, and how far its apply has got.
+
+use std::collections::HashMap;
+use std::io;
+
+use serde::Serialize;
+
+use super::events::Cursor;
+use crate::artifacts::RunFiles;
+use crate::artifacts::log::Excerpt;
+use crate::domain::changes::{Phase, Progress};
+use crate::domain::stage::Stage;
+
+/// How much of the end of each stage's log the page holds.
+const LOG_TAIL: u64 = 64 * 1024;
+
+#[derive(Default)]
+pub struct Timeline {
+    pub stages: Vec<(Stage, Excerpt)>,
+    /// The last word on each address.
+    progress: HashMap<String, Progress>,
+    pub steps_done: usize,
+    /// Where the event stream takes over.
+    pub cursor: Cursor,
+}
+
+impl Timeline {
+    pub fn read(files: &RunFiles, stages: Vec<Stage>) -> io::Result<Self> {
+        let mut timeline = Self::default();
+        for stage in stages {
+            let log = Excerpt::tail(&files.log(stage.name), LOG_TAIL)?;
+            (timeline.cursor.stage, timeline.cursor.log) = (stage.name, log.end);
+            timeline.stages.push((stage, log));
+        }
+        let progress = Excerpt::after(&files.progress(), 0, u64::MAX)?;
+        timeline.cursor.progress = progress.end;
+        for step in progress.steps() {
+            timeline.steps_done += usize::from(step.completes_a_step());
+            // One half of a replacement must not hide that the other failed.
+            if timeline.progress.get(&step.address).is_none_or(|last| last.phase != Phase::Failed) {
+                timeline.progress.insert(step.address.clone(), step);
+            }
+        }
+        Ok(timeline)
+    }
+
+    pub fn has_progress(&self) -> bool {
+        !self.progress.is_empty()
+    }
+
+    pub fn status(&self, address: &str, is_applying: bool) -> Toned<'static> {
+        match self.progress.get(address) {
+            Some(step) if step.phase == Phase::Started && !is_applying => Toned { text: "unfinished", tone: "bad" },
+            Some(step) => Toned::step(step),
+            None => Toned { text: "", tone: "" },
+        }
+    }
+}
+
+/// Text, and the class that colours it. The text says the same without the colour.
+#[derive(Serialize)]
+pub struct Toned<'a> {
+    pub text: &'a str,
+    pub tone: &'static str,
+}
+
+impl Toned<'_> {
+    pub fn step(step: &Progress) -> Self {
+        let tone = match step.phase {
+            Phase::Started => "busy",
+            Phase::Done => "good",
+            Phase::Failed => "bad",
+        };
+        Self { text: step.label(), tone }
+    }
+}
+
+/// The first phrase that a line holds gives its tone.
+const PHRASES: [(&str, &[&str]); 4] = [
+    ("bad", &["Error: ", "error[", " errored", ": Plan to delete", ": Plan to replace"]),
+    ("attention", &["Warning: ", "warning[", ": Plan to update", ": Drift detected"]),
+    ("good", &[" complete after ", "Apply complete!", ": Plan to create", "is valid.", "successfully initialized"]),
+    ("quiet", &[": Refreshing state", ": Refresh complete", ": Still "]),
+];
+
+/// Each line keeps its newline.
+pub fn log_lines(log: &Excerpt) -> Vec<Toned<'_>> {
+    let tone = |line: &str| PHRASES.iter().find(|(_, phrases)| phrases.iter().any(|phrase| line.contains(phrase)));
+    log.text.split_inclusive('\n').map(|text| Toned { text, tone: tone(text).map_or("", |(tone, _)| tone) }).collect()
+}
