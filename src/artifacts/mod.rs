@@ -4,7 +4,7 @@ pub mod bundle;
 pub mod log;
 
 use std::fs::{self, DirBuilder, File, TryLockError};
-use std::io;
+use std::io::{self, Write};
 use std::os::unix::fs::{DirBuilderExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 
@@ -38,6 +38,20 @@ impl DataDir {
 
     pub fn database(&self) -> PathBuf {
         self.0.join("plangate.db")
+    }
+
+    /// A secret of this installation's own, made when it is first needed. It is kept apart from the database.
+    pub fn key(&self) -> Result<Vec<u8>> {
+        let path = self.0.join("fingerprint.key");
+        if !path.exists() {
+            let (mut key, mut file) = ([0; 32], tempfile::NamedTempFile::new_in(&self.0)?);
+            getrandom::fill(&mut key)?;
+            file.write_all(&key)?;
+            file.as_file().sync_all()?;
+            // Another run may have been quicker.
+            file.persist_noclobber(&path).ok();
+        }
+        Ok(fs::read(path)?)
     }
 
     pub fn mirror(&self, repo: &str) -> PathBuf {

@@ -68,7 +68,6 @@ impl Settings {
         let any = |test: fn(&Environment) -> bool| self.repos.iter().flat_map(|repo| &repo.environments).any(test);
         let settings = [
             ("github.app_id", self.github.as_ref().is_some_and(|github| github.app_id.is_some())),
-            ("carry_approval", any(|each| each.carry_approval)),
             ("drift_interval", any(|each| each.drift_interval.is_some())),
         ];
         settings.into_iter().filter_map(|(name, set)| set.then_some(name)).collect()

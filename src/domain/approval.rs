@@ -2,7 +2,7 @@
 
 use jiff::Timestamp;
 
-use super::run::Digest;
+use super::run::{Digest, RunId};
 
 #[derive(Debug, Clone, PartialEq)]
 pub struct Approval {
@@ -11,6 +11,8 @@ pub struct Approval {
     pub listed_as: String,
     pub digest: Digest,
     pub at: Timestamp,
+    /// The run whose equal plan the person approved, if it was not this one.
+    pub carried_from: Option<RunId>,
 }
 
 /// An admin's stop on all applies in one environment.
@@ -83,6 +85,7 @@ mod tests {
             listed_as: login.into(),
             digest: Digest(digest.into()),
             at: Timestamp::UNIX_EPOCH,
+            carried_from: None,
         };
         let authors = Authors(pushes.iter().map(|push| push.iter().map(ToString::to_string).collect()).collect());
         rule.quorum(&Digest("plan".into()), &given.iter().map(approval).collect::<Vec<_>>(), &authors).is_some()

@@ -4,6 +4,7 @@ pub mod approval;
 pub mod audit;
 pub mod backend;
 pub mod changes;
+pub mod fingerprint;
 pub mod gate;
 pub mod identity;
 pub mod names;

@@ -22,6 +22,8 @@ pub struct Source {
     pub repo: String,
     /// None on the deployed branch.
     pub pull: Option<i64>,
+    /// The branch that GitHub's merge queue made for the pull request, if this is that and not the request itself.
+    pub queue: Option<String>,
     pub commit: String,
     /// The commit of the target branch that a pull request is merged into.
     pub base: Option<String>,
@@ -38,7 +40,14 @@ impl Source {
     }
 
     pub fn plans_the_same_as(&self, other: &Self) -> bool {
-        self.commit == other.commit && self.base == other.base && self.settings == other.settings
+        // A queued commit holds its target already, however far that has moved towards it.
+        let same_base = self.base == other.base || self.queue.is_some();
+        self.commit == other.commit && same_base && self.settings == other.settings
+    }
+
+    /// Equal for revisions of which the newer supersedes the older.
+    pub fn line(&self) -> (Option<i64>, Option<String>) {
+        (self.pull, self.queue.clone())
     }
 }
 
@@ -62,6 +71,9 @@ pub struct PullRequest {
     pub base_branch: String,
     pub fork: bool,
     pub updated_at: Option<Timestamp>,
+    /// None while it is open, or where GitHub did not say.
+    pub merged: Option<bool>,
+    pub merge_commit: Option<String>,
 }
 
 impl PullRequest {
@@ -81,6 +93,41 @@ pub enum Hint {
         people: Vec<String>,
     },
     Pull(PullRequest),
+    /// A merge queue has changed.
+    Queue,
+    Comment(Command),
+    /// The button on a check: on the one named, or else on them all.
+    Rerun {
+        commit: String,
+        check: Option<String>,
+        by: String,
+    },
+}
+
+/// A comment on a pull request that begins with `plangate`.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Command {
+    pub pull: i64,
+    pub by: String,
+    pub at: Timestamp,
+    pub verb: Verb,
+    /// The beginning of the commit that it is meant for.
+    pub commit: Option<String>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize, EnumString)]
+#[serde(rename_all = "snake_case")]
+#[strum(ascii_case_insensitive)]
+pub enum Verb {
+    Plan,
+}
+
+impl Command {
+    /// A comment is not about a commit that came after it. `seen` is when plangate first saw this one.
+    pub fn is_meant_for(&self, commit: &str, seen: Timestamp) -> bool {
+        // GitHub's times have whole seconds.
+        self.commit.as_ref().map_or(seen.as_second() <= self.at.as_second(), |start| commit.starts_with(start))
+    }
 }
 
 impl Hint {
@@ -88,6 +135,16 @@ impl Hint {
         match self {
             Self::Push { people, .. } => people,
             Self::Pull(pull) => vec![pull.author],
+            Self::Queue | Self::Comment(_) | Self::Rerun { .. } => Vec::new(),
+        }
+    }
+
+    /// The commit that it tells the people of.
+    pub fn commit(&self) -> &str {
+        match self {
+            Self::Push { commit, .. } => commit,
+            Self::Pull(pull) => pull.merge_commit.as_ref().unwrap_or(&pull.head_commit),
+            Self::Queue | Self::Comment(_) | Self::Rerun { .. } => "",
         }
     }
 }

@@ -105,7 +105,7 @@ pub struct PlanSummary {
     pub counts: Counts,
 }
 
-/// Why a run failed, where that decides what can be done about it.
+/// Why a run failed or waits, where that decides what can be done about it.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Display, EnumString)]
 #[strum(serialize_all = "snake_case")]
 pub enum Cause {
@@ -115,6 +115,8 @@ pub enum Cause {
     Binding,
     /// The commit does not say which stacks it has.
     Layout,
+    /// It comes from a fork, and nobody has allowed it.
+    Fork,
 }
 
 #[derive(Debug, Clone, PartialEq, thiserror::Error)]
@@ -196,6 +198,10 @@ impl Run {
         self.kind == RunKind::Deploy
     }
 
+    pub fn awaits_allowance(&self) -> bool {
+        self.state == RunState::Waiting && self.cause == Some(Cause::Fork)
+    }
+
     pub fn digest(&self) -> Option<&Digest> {
         self.plan.as_ref().map(|plan| &plan.digest)
     }
@@ -223,6 +229,7 @@ pub fn sample(id: i64, kind: RunKind, stack: &str, state: RunState) -> Run {
     let source = Source {
         repo: "acme/infra".into(),
         pull: (kind == RunKind::Pull).then_some(7),
+        queue: None,
         commit: "0123456789abcdef".into(),
         base: None,
         fork: false,

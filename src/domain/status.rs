@@ -89,13 +89,6 @@ fn summary(revision: &Revision, runs: &[&Run]) -> CommitStatus {
         description: description.into(),
         path,
     };
-    if revision.source.fork {
-        return match revision.standing {
-            Standing::Current => status(StatusState::Pending, "Pull requests from forks are not planned", listing),
-            Standing::Superseded => status(StatusState::Error, "Superseded without being planned", listing),
-            Standing::Closed => status(StatusState::Error, "Closed without being planned", listing),
-        };
-    }
     // A run that failed only for want of another is not the one to point at.
     let telling = |run: &&&Run| {
         let stands_alone = run.cause != Some(super::run::Cause::Upstream);

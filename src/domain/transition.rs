@@ -2,7 +2,7 @@
 
 use super::approval::Quorum;
 use super::revision::short;
-use super::run::{Digest, Failure, PlanSummary, Run, RunState};
+use super::run::{Cause, Digest, Failure, PlanSummary, Run, RunState};
 
 #[derive(Debug, Clone, strum::IntoStaticStr)]
 #[strum(serialize_all = "snake_case")]
@@ -11,6 +11,9 @@ pub enum Event {
         reason: String,
     },
     StartPlanning,
+    /// A fork's names pass, and that is as far as it goes by itself.
+    Hold,
+    Allow,
     /// The daemon stopped while planning. Plans change nothing, so it is simply made again.
     Requeue,
     FinishPlan {
@@ -72,6 +75,14 @@ pub fn transition(run: &Run, event: Event) -> Result<Run, Refusal> {
     let names_plan = |digest: &Digest| if run.digest() == Some(digest) { Ok(()) } else { Err(Refusal::WrongDigest) };
 
     Ok(match (run.state, event) {
+        (Waiting, Event::Allow) if run.awaits_allowance() => Run { cause: None, ..to(Queued) },
+        (Waiting, Event::Wait { .. } | Event::StartPlanning) if run.awaits_allowance() => {
+            return Err(Refusal::WrongState(Waiting));
+        }
+        (Planning, Event::Hold) => {
+            let notice = "Names pass. An approver must allow this commit from a fork before it is planned".into();
+            Run { notice: Some(notice), cause: Some(Cause::Fork), ..to(Waiting) }
+        }
         (Queued | Waiting, Event::Wait { reason }) => Run { notice: Some(reason), ..to(Waiting) },
         (Queued | Waiting, Event::StartPlanning) => to(Planning),
         (Planning, Event::Requeue) => to(Queued),
@@ -79,7 +90,7 @@ pub fn transition(run: &Run, event: Event) -> Result<Run, Refusal> {
             Run { plan: Some(plan), notice, ..to(if run.is_deploy() { AwaitingApproval } else { Planned }) }
         }
         (Planning, Event::FindNoChanges { notice }) => Run { notice, ..to(NoChanges) },
-        (AwaitingApproval, Event::Approve { digest }) => names_plan(&digest).map(|()| run.clone())?,
+        (AwaitingApproval | Planned, Event::Approve { digest }) => names_plan(&digest).map(|()| run.clone())?,
         (AwaitingApproval, Event::StartApply(quorum)) => names_plan(quorum.digest()).map(|()| to(Applying))?,
         (AwaitingApproval, Event::Reject { by, reason }) => ended(Rejected, format!("Rejected by {by}"), reason),
         (AwaitingApproval, Event::Expire) => ended(Expired, "Expired before it was approved".into(), None),
@@ -123,6 +134,8 @@ mod tests {
             Event::Wait { reason: "busy".into() },
             Event::StartPlanning,
             Event::Requeue,
+            Event::Hold,
+            Event::Allow,
             Event::FindNoChanges { notice: None },
             Event::UsePlan,
             Event::FinishApply,
@@ -160,7 +173,7 @@ mod tests {
             let (mut approved, mut applies) = (None, 0);
             for event in events {
                 let Ok(next) = transition(&run, event.clone()) else { continue };
-                prop_assert!(!run.state.is_final(), "a final run moved on");
+                prop_assert!(!run.state.is_final() || next == run, "a final run moved on");
                 prop_assert!(run.plan.is_none() || next.plan == run.plan, "the plan was swapped");
                 match event {
                     Event::StartApply(quorum) => approved = Some(quorum.digest().clone()),

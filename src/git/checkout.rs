@@ -11,7 +11,7 @@ use anyhow::{Context, Result, bail, ensure};
 
 use super::Tree;
 
-const LINK: i32 = 0o120_000;
+pub(super) const LINK: i32 = 0o120_000;
 const EXECUTABLE: i32 = 0o100_755;
 const DIRECTORY: i32 = 0o040_000;
 const SUBMODULE: i32 = 0o160_000;

@@ -1,6 +1,7 @@
 //! A bare mirror of each repository: the one home of git2. Everything here blocks.
 
 mod checkout;
+mod inputs;
 
 use std::cell::Cell;
 use std::path::{Path, PathBuf};
@@ -69,6 +70,17 @@ impl Mirror {
 
     pub fn branch(&self, name: &str) -> Option<Commit> {
         self.tip(&format!("refs/heads/{name}"))
+    }
+
+    /// The branches that GitHub's merge queue has made for `target`, each with its pull request's number.
+    pub fn merge_queue(&self, target: &str) -> Result<Vec<(String, i64, Commit)>> {
+        let start = format!("refs/heads/gh-readonly-queue/{target}/pr-");
+        let entry = |reference: git2::Reference<'_>| {
+            let name = reference.name().ok()?;
+            let number = name.strip_prefix(&start)?.split('-').next()?.parse().ok()?;
+            Some((name.into(), number, self.tip(name)?))
+        };
+        Ok(self.0.references_glob(&format!("{start}*"))?.flatten().filter_map(entry).collect())
     }
 
     pub fn pull_head(&self, number: i64) -> Option<Commit> {

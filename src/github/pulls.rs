@@ -17,6 +17,9 @@ pub(super) struct Pull {
     title: Option<String>,
     user: Option<User>,
     updated_at: Option<Timestamp>,
+    merged: Option<bool>,
+    merged_at: Option<Timestamp>,
+    merge_commit_sha: Option<String>,
     head: Side,
     base: Side,
 }
@@ -43,9 +46,14 @@ struct Side {
 
 impl Pull {
     pub(super) fn of(self, repo: &str) -> PullRequest {
+        let open = self.state.as_deref() != Some("closed");
+        let merged = self.merged.or(self.merged_at.map(|_| true)).filter(|_| !open);
         PullRequest {
             number: self.number,
-            open: self.state.as_deref() != Some("closed"),
+            open,
+            merged,
+            // Until the merge it names a trial, which changes with the target.
+            merge_commit: self.merge_commit_sha.filter(|_| merged == Some(true)),
             title: self.title.unwrap_or_default(),
             author: self.user.map(|user| user.login).unwrap_or_default(),
             fork: !self.head.repo.is_some_and(|head| head.full_name.eq_ignore_ascii_case(repo)),

@@ -2,11 +2,13 @@
 
 use anyhow::{Context, Result};
 use hmac::{Hmac, KeyInit, Mac};
+use jiff::Timestamp;
 use serde::Deserialize;
+use serde_json::Value;
 use sha2::Sha256;
 
 use super::pulls::{Pull, Repository, User};
-use crate::domain::revision::Hint;
+use crate::domain::revision::{Command, Hint};
 
 /// GitHub sends nothing larger.
 pub const MAX_BYTES: usize = 25 * 1024 * 1024;
@@ -65,8 +67,51 @@ pub fn read(event: &str, body: &[u8]) -> Result<Option<(String, Hint)>> {
             let hint = Hint::Pull(pull_request.of(&repository.full_name));
             Some((repository.full_name, hint))
         }
+        "merge_group" => Some((payload::<Action>(body)?.repository.full_name, Hint::Queue)),
+        "issue_comment" => payload::<Action>(body)?.into_hint(Action::command),
+        "check_run" | "check_suite" => payload::<Action>(body)?.into_hint(Action::rerun),
         _ => None,
     })
+}
+
+/// What the events that a person causes have in common.
+#[derive(Deserialize)]
+struct Action {
+    repository: Repository,
+    #[serde(default)]
+    action: String,
+    sender: Option<User>,
+    #[serde(flatten)]
+    rest: Value,
+}
+
+impl Action {
+    fn into_hint(self, read: fn(&Self) -> Option<Hint>) -> Option<(String, Hint)> {
+        read(&self).map(|hint| (self.repository.full_name, hint))
+    }
+
+    /// `plangate VERB [COMMIT]`, as the whole first line of a new comment. An edit may be someone else's.
+    fn command(&self) -> Option<Hint> {
+        let (issue, comment) = (&self.rest["issue"], &self.rest["comment"]);
+        let line = comment["body"].as_str()?.trim_start().lines().next()?.to_lowercase();
+        let is_commit = |word: &str| word.len() >= 7 && word.bytes().all(|byte| byte.is_ascii_hexdigit());
+        let (verb, commit) = match line.trim_start_matches('/').split_whitespace().collect::<Vec<_>>()[..] {
+            ["plangate", verb] => (verb.parse().ok()?, None),
+            ["plangate", verb, commit] if is_commit(commit) => (verb.parse().ok()?, Some(commit.into())),
+            _ => return None,
+        };
+        let by = comment["user"]["login"].as_str().or(self.sender.as_ref().map(|sender| sender.login.as_str()))?.into();
+        let at = comment["created_at"].as_str().and_then(|at| at.parse().ok()).unwrap_or_else(Timestamp::now);
+        let command = Command { pull: issue["number"].as_i64()?, by, at, verb, commit };
+        (self.action == "created" && issue["pull_request"].is_object()).then_some(Hint::Comment(command))
+    }
+
+    fn rerun(&self) -> Option<Hint> {
+        let check = self.rest.get("check_run").or(self.rest.get("check_suite"))?;
+        let (commit, by) = (check["head_sha"].as_str()?.into(), self.sender.as_ref()?.login.clone());
+        let hint = Hint::Rerun { commit, check: check["name"].as_str().map(Into::into), by };
+        matches!(self.action.as_str(), "rerequested" | "requested_action").then_some(hint)
+    }
 }
 
 /// Only the body is signed, so it, and not the content type, says whether this is a form.

@@ -12,8 +12,8 @@ use crate::config::{Environment, Settings};
 use crate::domain::approval::{Approval, Authors};
 use crate::domain::audit::{AuditEntry, DAEMON};
 use crate::domain::identity::Identity;
-use crate::domain::revision::{Hint, History};
-use crate::domain::run::{Digest, Run, RunId, RunState};
+use crate::domain::revision::{Hint, History, Standing};
+use crate::domain::run::{Digest, Run, RunId, RunKind, RunState};
 use crate::domain::stage::StageName;
 use crate::domain::transition::{Event, transition};
 use crate::store::{Db, Tx};
@@ -43,7 +43,8 @@ pub async fn approve(app: &App, who: &Identity, id: RunId, digest: Digest) -> Re
         tx.audit(AuditEntry::new(DAEMON, "void_approval").on(&run).saying(detail)).await?;
     }
     let listed_as = who.listed_as(approvers).unwrap_or(&who.login).into();
-    let approval = Approval { login: who.login.clone(), listed_as, digest: digest.clone(), at: tx.now };
+    let approval =
+        Approval { login: who.login.clone(), listed_as, digest: digest.clone(), at: tx.now, carried_from: None };
     tx.remove_approval(id, &who.login).await?;
     tx.add_approval(id, &approval).await?;
     let run = advance(&mut tx, id, Event::Approve { digest }, &who.login).await?;
@@ -57,7 +58,11 @@ pub(super) async fn check(db: &mut Db, settings: &Settings, who: &Identity, run:
     require(settings, who, Right::Approve, run)?;
     transition(run, Event::Approve { digest: digest.clone() })?;
     let Some(environment) = settings.environment(run.repo(), &run.environment) else { return Ok(()) };
-    if let Some(hindrance) = hindrance(db, environment, run).await? {
+    if !run.is_deploy() && !may_be_carried(settings, run) {
+        let why = "only the newest plan of an open pull request can be approved, and only with carry_approval";
+        return Err(Error::Conflict(format!("this plan is never applied; {why}")));
+    }
+    if let Some(hindrance) = hindrance(db, environment, run).await?.filter(|_| run.is_deploy()) {
         return Err(Error::Conflict(hindrance));
     }
     let login = &who.login;
@@ -68,6 +73,13 @@ pub(super) async fn check(db: &mut Db, settings: &Settings, who: &Identity, run:
         return Err(Error::Conflict(format!("{login} has already approved this plan; it needs someone else too")));
     }
     Ok(())
+}
+
+/// Whether an approval of this run could follow its pull request through the merge.
+pub(super) fn may_be_carried(settings: &Settings, run: &Run) -> bool {
+    let is_open = run.revision.standing == Standing::Current && run.source().queue.is_none();
+    let carries = settings.environment(run.repo(), &run.environment).is_some_and(|it| it.carry_approval);
+    carries && is_open && (run.kind, run.state) == (RunKind::Pull, RunState::Planned)
 }
 
 /// What keeps everyone from approving.
@@ -153,7 +165,12 @@ async fn authors(db: &mut Db, environment: &Environment, run: &Run) -> Result<Au
     for commit in std::iter::once(head).chain(earlier) {
         let revisions = db.revisions_of_commit(run.repo(), commit).await?;
         let mut people: Vec<_> = db.hints_about(run.repo(), commit).await?.into_iter().flat_map(Hint::people).collect();
-        people.extend(revisions.iter().filter(|it| it.source.pull.is_some()).map(|it| it.source.author.clone()));
+        people.extend(
+            revisions
+                .iter()
+                .filter(|it| it.source.pull.is_some() && it.source.queue.is_none())
+                .map(|it| it.source.author.clone()),
+        );
         // What a repository held when plangate first saw it was pushed by nobody in particular.
         let ends_a_push =
             revisions.iter().any(|it| it.source.pull.is_none()) && (history.since.is_some() || !people.is_empty());

@@ -1,7 +1,6 @@
 //! What a person decides about a run: reject, cancel, plan again.
 
 use super::access::{Right, require};
-pub use super::approvals::{apply_if_approved, approve};
 use super::lifecycle::{advance, load, report};
 use super::{App, Error, Result, approvals, tidy};
 use crate::domain::audit::AuditEntry;
@@ -17,6 +16,8 @@ pub struct Choices {
     pub approve: bool,
     /// Why an approver cannot approve a plan that waits.
     pub hindrance: Option<String>,
+    /// A commit from a fork.
+    pub allow: bool,
     pub reject: bool,
     pub cancel: bool,
     pub replan: bool,
@@ -27,13 +28,17 @@ pub async fn choices(app: &App, who: &Identity, run: &Run) -> Result<Choices> {
     let (settings, mut db) = (app.settings(), app.store.read().await?);
     let has = |right| require(&settings, who, right, run).is_ok();
     let may_operate = |event| has(Right::Operate) && transition(run, event).is_ok();
-    let approval = match run.digest().filter(|_| run.state == RunState::AwaitingApproval) {
+    let approval = match run
+        .digest()
+        .filter(|_| run.state == RunState::AwaitingApproval || approvals::may_be_carried(&settings, run))
+    {
         Some(digest) => Some(approvals::check(&mut db, &settings, who, run, digest).await),
         None => None,
     };
     Ok(Choices {
         approve: matches!(approval, Some(Ok(()))),
         hindrance: approval.and_then(Result::err).map(|refusal| refusal.to_string()),
+        allow: has(Right::Approve) && transition(run, Event::Allow).is_ok(),
         reject: may_operate(Event::Reject { by: who.login.clone(), reason: None }),
         cancel: may_operate(Event::Cancel { by: who.login.clone(), reason: None }),
         replan: has(Right::Operate) && check_replan(&mut db, run).await.is_ok(),
@@ -59,14 +64,19 @@ async fn operate(app: &App, who: &Identity, id: RunId, event: Event) -> Result<R
 
 /// Plans the run's stack again and returns the new run. After an interrupted apply, this is what frees the stack.
 pub async fn replan(app: &App, who: &Identity, id: RunId) -> Result<Run> {
+    require(&app.settings(), who, Right::Operate, &load(&mut app.store.read().await?, id).await?)?;
+    replan_for(app, &who.login, id).await
+}
+
+/// For someone whose right has been established.
+pub(super) async fn replan_for(app: &App, actor: &str, id: RunId) -> Result<Run> {
     let mut tx = app.store.write().await?;
     let old = load(&mut tx, id).await?;
-    require(&app.settings(), who, Right::Operate, &old)?;
     check_replan(&mut tx, &old).await?;
     let ended = match old.state {
-        RunState::Interrupted => advance(&mut tx, id, Event::Resolve, &who.login).await?,
+        RunState::Interrupted => advance(&mut tx, id, Event::Resolve, actor).await?,
         RunState::AwaitingApproval => {
-            advance(&mut tx, id, Event::Supersede { commit: old.source().commit.clone() }, &who.login).await?
+            advance(&mut tx, id, Event::Supersede { commit: old.source().commit.clone() }, actor).await?
         }
         _ => old.clone(),
     };
@@ -80,7 +90,7 @@ pub async fn replan(app: &App, who: &Identity, id: RunId) -> Result<Run> {
     for stranded in latest(&siblings).into_iter().filter(|run| run.id != id && run.cause == Some(Cause::Upstream)) {
         tx.add_run(&old.revision, &stranded.environment, &stranded.stack).await?;
     }
-    tx.audit(AuditEntry::new(&who.login, "replan").on(&old).saying(format!("as run {}", new.id))).await?;
+    tx.audit(AuditEntry::new(actor, "replan").on(&old).saying(format!("as run {}", new.id))).await?;
     report(&mut tx, old.source()).await?;
     tx.commit().await?;
     Ok(new)

@@ -6,6 +6,7 @@ use super::decisions::{self, Choices};
 use super::runs::RunFilter;
 use super::{App, Result, approvals};
 use crate::domain::approval::{Approval, Freeze};
+use crate::domain::fingerprint::Difference;
 use crate::domain::identity::Identity;
 use crate::domain::revision::History;
 use crate::domain::run::{Run, RunKind, RunState};
@@ -20,6 +21,7 @@ pub struct Review {
     /// Only while it holds this run up.
     pub freeze: Option<Freeze>,
     pub history: History,
+    pub difference: Option<Difference>,
     /// An earlier run deployed this stack to this environment.
     pub applied_before: bool,
 }
@@ -39,6 +41,7 @@ pub async fn of(app: &App, who: &Identity, run: &Run) -> Result<Review> {
         choices,
         approvals: db.approvals(run.id).await?,
         history: db.document(run.id).await?.unwrap_or_default(),
+        difference: db.document(run.id).await?,
         applied_before: !db.find_runs(&[run.repo()], &earlier_applies, 1).await?.is_empty(),
         ..Review::default()
     };

@@ -55,6 +55,10 @@ pub async fn retire(tx: &mut Tx, revision: &Revision, successor: Option<&Source>
         }
     };
     tx.set_standing(revision.id, standing).await?;
+    if standing == Standing::Closed {
+        let Source { repo, commit, .. } = &revision.source;
+        tx.audit(AuditEntry::new(DAEMON, "leave_commit").in_repo(repo).saying(commit.clone())).await?;
+    }
     for run in tx.runs_of_revision(revision.id).await? {
         if run.state.is_under_way() && run.state != RunState::Applying {
             advance(tx, run.id, event.clone(), DAEMON).await?;

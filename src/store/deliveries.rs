@@ -33,13 +33,9 @@ impl Db {
 
 impl Tx {
     pub async fn add_delivery(&mut self, repo: &str, guid: &str, hint: &Hint) -> Result<()> {
-        let commit = match hint {
-            Hint::Push { commit, .. } => commit,
-            Hint::Pull(pull) => &pull.head_commit,
-        };
         let sql =
             "INSERT INTO deliveries (id, repo, guid, commit_sha, hint, received_at) VALUES ($1, $2, $3, $4, $5, $6)";
-        let query = sqlx::query(sql).bind(self.next_id("deliveries").await?).bind(repo).bind(guid).bind(commit);
+        let query = sqlx::query(sql).bind(self.next_id("deliveries").await?).bind(repo).bind(guid).bind(hint.commit());
         query.bind(serde_json::to_string(hint)?).bind(self.now.as_millisecond()).execute(self.link()).await?;
         Ok(())
     }

@@ -9,6 +9,7 @@ use super::row::Columns;
 use super::{Db, Tx};
 use crate::domain::approval::Approval;
 use crate::domain::changes::Changes;
+use crate::domain::fingerprint::{Difference, Fingerprint};
 use crate::domain::names::Report;
 use crate::domain::revision::History;
 use crate::domain::run::{Digest, RunId};
@@ -29,6 +30,14 @@ impl Document for Report {
 
 impl Document for History {
     const NAME: &'static str = "history";
+}
+
+impl Document for Fingerprint {
+    const NAME: &'static str = "fingerprint";
+}
+
+impl Document for Difference {
+    const NAME: &'static str = "difference";
 }
 
 impl Db {
@@ -64,6 +73,7 @@ impl Db {
                 listed_as: row.text("listed_as")?,
                 digest: Digest(row.text("digest")?),
                 at: row.time("at")?,
+                carried_from: row.maybe_number("carried_from")?.map(RunId),
             })
         };
         query.fetch_all(self.link()).await?.iter().map(approval).collect()
@@ -98,9 +108,11 @@ impl Tx {
     }
 
     pub async fn add_approval(&mut self, run: RunId, approval: &Approval) -> Result<()> {
-        let sql = "INSERT INTO approvals (run_id, login, digest, at, listed_as) VALUES ($1, $2, $3, $4, $5)";
+        let sql = "INSERT INTO approvals (run_id, login, digest, at, listed_as, carried_from)
+                   VALUES ($1, $2, $3, $4, $5, $6)";
         let query = sqlx::query(sql).bind(run.0).bind(&approval.login).bind(&approval.digest.0);
-        query.bind(approval.at.as_millisecond()).bind(&approval.listed_as).execute(self.link()).await?;
+        let query = query.bind(approval.at.as_millisecond()).bind(&approval.listed_as);
+        query.bind(approval.carried_from.map(|run| run.0)).execute(self.link()).await?;
         Ok(())
     }
 

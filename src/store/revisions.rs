@@ -6,11 +6,13 @@ use sqlx::any::AnyRow;
 use super::row::Columns;
 use super::{Db, Tx};
 use crate::domain::revision::{Revision, RevisionId, Source, Standing};
+use crate::domain::run::Run;
 
 pub(super) fn revision(row: &AnyRow) -> Result<Revision> {
     let source = Source {
         repo: row.text("repo")?,
         pull: row.maybe_number("pull")?,
+        queue: row.maybe_text("queue")?,
         commit: row.text("commit_sha")?,
         base: row.maybe_text("base_sha")?,
         fork: row.flag("fork")?,
@@ -22,7 +24,7 @@ pub(super) fn revision(row: &AnyRow) -> Result<Revision> {
 }
 
 impl Db {
-    /// At most one for the deployed branch, and one for each open pull request.
+    /// At most one for the deployed branch, and one for each open pull request and each entry of the merge queue.
     pub async fn current_revisions(&mut self, repo: &str) -> Result<Vec<Revision>> {
         let sql = "SELECT id AS revision_id, revisions.* FROM revisions WHERE repo = $1 AND standing = 'current'";
         sqlx::query(sql).bind(repo).fetch_all(self.link()).await?.iter().map(revision).collect()
@@ -32,17 +34,34 @@ impl Db {
         let sql = "SELECT id AS revision_id, revisions.* FROM revisions WHERE commit_sha = $1 AND repo = $2";
         sqlx::query(sql).bind(commit).bind(repo).fetch_all(self.link()).await?.iter().map(revision).collect()
     }
+
+    pub async fn is_allowed(&mut self, run: &Run) -> Result<bool> {
+        let query = sqlx::query("SELECT repo FROM allowances WHERE repo = $1 AND commit_sha = $2 AND environment = $3");
+        let query = query.bind(run.repo()).bind(&run.source().commit).bind(&run.environment);
+        Ok(query.fetch_optional(self.link()).await?.is_some())
+    }
 }
 
 impl Tx {
+    pub async fn add_allowance(&mut self, run: &Run) -> Result<()> {
+        let sql = "INSERT INTO allowances (repo, commit_sha, environment) VALUES ($1, $2, $3) ON CONFLICT DO NOTHING";
+        sqlx::query(sql)
+            .bind(run.repo())
+            .bind(&run.source().commit)
+            .bind(&run.environment)
+            .execute(self.link())
+            .await?;
+        Ok(())
+    }
+
     pub async fn add_revision(&mut self, source: Source) -> Result<Revision> {
         let id = self.next_id("revisions").await?;
         let sql =
-            "INSERT INTO revisions (id, repo, pull, commit_sha, base_sha, fork, settings, title, author, standing)
-                   VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, 'current')";
+            "INSERT INTO revisions (id, repo, pull, commit_sha, base_sha, fork, settings, title, author, queue, standing)
+                   VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, 'current')";
         let query = sqlx::query(sql).bind(id).bind(&source.repo).bind(source.pull).bind(&source.commit);
         let query = query.bind(source.base.as_deref()).bind(i64::from(source.fork)).bind(&source.settings);
-        query.bind(&source.title).bind(&source.author).execute(self.link()).await?;
+        query.bind(&source.title).bind(&source.author).bind(source.queue.as_deref()).execute(self.link()).await?;
         Ok(Revision { id: RevisionId(id), standing: Standing::Current, source })
     }
 

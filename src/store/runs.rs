@@ -15,7 +15,7 @@ use crate::domain::stack::Stack;
 macro_rules! select_runs {
     ($rest:literal) => {
         concat!(
-            "SELECT runs.*, repo, pull, commit_sha, base_sha, fork, settings, title, author, standing
+            "SELECT runs.*, repo, pull, queue, commit_sha, base_sha, fork, settings, title, author, standing
              FROM runs JOIN revisions ON revisions.id = runs.revision_id ",
             $rest
         )
@@ -93,6 +93,17 @@ impl Db {
             .with("stack =", filter.stack.as_ref())
             .with("environment =", filter.environment.as_ref());
         listing.fetch(self, filter.before.map(|id| id.0), limit).await?.iter().map(run).collect()
+    }
+
+    /// The newest runs before this one, of its stack and environment, that someone approved. Newest first.
+    pub async fn approved_before(&mut self, later: &Run) -> Result<Vec<Run>> {
+        let sql = select_runs!(
+            "WHERE environment = $1 AND stack = $2 AND runs.id < $3 AND repo = $4
+             AND EXISTS (SELECT login FROM approvals WHERE run_id = runs.id) ORDER BY runs.id DESC LIMIT 50"
+        );
+        let query =
+            sqlx::query(sql).bind(&later.environment).bind(&later.stack.name).bind(later.id.0).bind(later.repo());
+        query.fetch_all(self.link()).await?.iter().map(run).collect()
     }
 
     /// The runs that the repository's deployments point at.

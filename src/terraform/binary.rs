@@ -18,14 +18,7 @@ pub struct Binary {
 
 impl Binary {
     pub async fn find(settings: &TerraformSettings) -> Result<Self> {
-        let path = match &settings.binary {
-            Some(binary) => which::which(binary).ok().with_context(|| {
-                format!("{} was not found; install it, or correct terraform.binary", binary.display())
-            })?,
-            None => which::which("terraform").or_else(|_| which::which("tofu")).ok().context(
-                "neither terraform nor tofu was found on PATH; install one, or set terraform.binary to its path",
-            )?,
-        };
+        let path = locate(settings)?;
         let version = version(&path, settings)
             .await
             .with_context(|| format!("cannot run {} (terraform.binary)", path.display()))?;
@@ -35,6 +28,25 @@ impl Binary {
             _ => bail!("{} is neither Terraform nor OpenTofu; correct terraform.binary", path.display()),
         };
         Ok(Self { path, flavor, version })
+    }
+
+    /// By its file's name, for when no process may be started.
+    pub fn presumed_flavor(settings: &TerraformSettings) -> Flavor {
+        let is_tofu =
+            locate(settings).is_ok_and(|path| path.file_name().is_some_and(|it| it.to_string_lossy().contains("tofu")));
+        if is_tofu { Flavor::OpenTofu } else { Flavor::Terraform }
+    }
+}
+
+fn locate(settings: &TerraformSettings) -> Result<PathBuf> {
+    match &settings.binary {
+        Some(binary) => which::which(binary)
+            .ok()
+            .with_context(|| format!("{} was not found; install it, or correct terraform.binary", binary.display())),
+        None => which::which("terraform")
+            .or_else(|_| which::which("tofu"))
+            .ok()
+            .context("neither terraform nor tofu was found on PATH; install one, or set terraform.binary to its path"),
     }
 }
 

@@ -123,6 +123,7 @@ impl Dispatcher {
                 Event::Cancel { by: DAEMON.into(), reason: Some("its environment is no longer in the settings".into()) }
             }
             (RunState::Applying, _) => return Ok(()),
+            _ if run.awaits_allowance() => return Ok(()),
             (RunState::Planning, _) => Event::Requeue,
             (_, Some(environment)) => {
                 let upstream = self.upstream(run, environment).await?;

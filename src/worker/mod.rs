@@ -3,6 +3,7 @@
 mod apply;
 mod bootstrap;
 pub mod dispatch;
+mod fingerprint;
 mod job;
 mod names;
 pub mod notify;

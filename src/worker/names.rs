@@ -19,7 +19,6 @@ pub struct Rules {
 }
 
 pub async fn check(job: &Job, flavor: Flavor, rules: &Rules, log: StageLog) -> Result<(Checked, String)> {
-    job.record_history().await?;
     let (root, stack, rules) = (job.workspace.tree(), job.run.stack.clone(), rules.clone());
     let (environment, enabled) = (job.environment()?, rules.settings.enabled);
     let env = job.settings.plan_env(environment);

@@ -7,7 +7,7 @@ use serde_json::Map;
 
 use super::job::Job;
 use super::names::{self, Rules};
-use super::{blocking, bootstrap, state};
+use super::{blocking, bootstrap, fingerprint, state};
 use crate::artifacts::bundle::{self, Manifest};
 use crate::artifacts::log::StageLog;
 use crate::artifacts::remove;
@@ -15,14 +15,16 @@ use crate::config::baseline;
 use crate::config::layout::Layout;
 use crate::domain::audit::DAEMON;
 use crate::domain::changes::Changes;
+use crate::domain::fingerprint::Fingerprint;
 use crate::domain::revision::short;
 use crate::domain::run::{Failure, PlanSummary, RunState};
 use crate::domain::stage::{StageName, StageStatus};
 use crate::domain::transition::Event;
 use crate::git::{Conflict, Mirror};
 use crate::names::Checked;
-use crate::service::decisions::apply_if_approved;
+use crate::service::approvals::apply_if_approved;
 use crate::service::lifecycle::{advance, load};
+use crate::service::{carry, forks};
 use crate::terraform::{Binary, Session, backend, sensitive};
 
 pub async fn plan(job: &Job) -> Result<()> {
@@ -35,21 +37,41 @@ pub async fn plan(job: &Job) -> Result<()> {
     job.leave_workspace().await
 }
 
+struct Plan {
+    changes: Changes,
+    fingerprint: Fingerprint,
+    /// None if there is nothing to change.
+    sealed: Option<PlanSummary>,
+}
+
 async fn stages(job: &Job) -> Result<()> {
-    let (binary, rules) = stage(job, StageName::Checkout, |log| checkout(job, log)).await?;
+    if !forks::may_be_planned(&mut job.app.store.read().await?, &job.run).await? {
+        let rules = stage(job, StageName::Checkout, |log| checkout(job, log)).await?;
+        let flavor = Binary::presumed_flavor(&job.settings.terraform);
+        stage(job, StageName::Names, |log| names::check(job, flavor, &rules, log)).await?;
+        return Ok(forks::hold(&job.app, &job.run).await?);
+    }
+    let (binary, rules) = stage(job, StageName::Checkout, |log| checkout_for_terraform(job, log)).await?;
     let checked = stage(job, StageName::Names, |log| names::check(job, binary.flavor, &rules, log)).await?;
     let mut terraform = Session { env: job.settings.plan_env(job.environment()?), ..job.session(&binary.path) };
     let notice = stage(job, StageName::Validate, |log| validate(job, &binary, &mut terraform, log)).await?;
-    let (changes, plan) =
-        stage(job, StageName::Plan, |log| make_plan(job, &mut terraform, &rules, checked, log)).await?;
+    let plan = stage(job, StageName::Plan, |log| make_plan(job, &binary, &mut terraform, &rules, checked, log)).await?;
+    conclude(job, plan, notice).await
+}
 
+async fn conclude(job: &Job, plan: Plan, notice: Option<String>) -> Result<()> {
+    let precedent = carry::find(&job.app, job.environment()?, &job.run, (&plan.fingerprint, &plan.changes)).await?;
     let mut tx = job.app.store.write().await?;
-    tx.save_document(job.run.id, &changes).await?;
-    let event = match plan {
+    tx.save_document(job.run.id, &plan.changes).await?;
+    tx.save_document(job.run.id, &plan.fingerprint).await?;
+    let event = match plan.sealed {
         Some(plan) => Event::FinishPlan { plan, notice },
         None => Event::FindNoChanges { notice },
     };
     let run = advance(&mut tx, job.run.id, event, DAEMON).await?;
+    if let Some(precedent) = precedent {
+        carry::record(&mut tx, &run, precedent).await?;
+    }
     apply_if_approved(&mut tx, &job.app.settings(), run).await?;
     tx.commit().await
 }
@@ -72,7 +94,14 @@ where
     Ok(result)
 }
 
-async fn checkout(job: &Job, log: StageLog) -> Result<((Binary, Rules), String)> {
+async fn checkout_for_terraform(job: &Job, log: StageLog) -> Result<((Binary, Rules), String)> {
+    let (rules, what) = checkout(job, log).await?;
+    let binary = Binary::find(&job.settings.terraform).await;
+    let binary = binary.map_err(|error| job.failure("Terraform cannot be run on the server", error))?;
+    Ok(((binary, rules), what))
+}
+
+async fn checkout(job: &Job, log: StageLog) -> Result<(Rules, String)> {
     let source = job.run.source().clone();
     let what = match &source.base {
         Some(base) => format!("{} merged into {}", short(&source.commit), short(base)),
@@ -94,10 +123,9 @@ async fn checkout(job: &Job, log: StageLog) -> Result<((Binary, Rules), String)>
         Ok(conflict) => Failure::new("It conflicts with the target branch", conflict.to_string()).into(),
         Err(error) => error,
     })?;
-    let binary = Binary::find(&job.settings.terraform).await;
-    let binary = binary.map_err(|error| job.failure("Terraform cannot be run on the server", error))?;
-    log.line(&format!("{files} files, to be planned by {}", binary.version))?;
-    Ok(((binary, rules), what))
+    job.record_history().await?;
+    log.line(&format!("{files} files"))?;
+    Ok((rules, what))
 }
 
 /// Gives the notice that the plan's readers need about its state, if any.
@@ -121,11 +149,14 @@ async fn validate(
 
 async fn make_plan(
     job: &Job,
+    binary: &Binary,
     terraform: &mut Session,
     rules: &Rules,
     mut checked: Checked,
     log: StageLog,
-) -> Result<((Changes, Option<PlanSummary>), String)> {
+) -> Result<(Plan, String)> {
+    let mut fingerprint =
+        Fingerprint { inputs: fingerprint::of_inputs(job, &binary.version).await?, ..Default::default() };
     let variables = Map::from_iter([(rules.settings.variable.clone(), job.environment()?.prefix.clone().into())]);
     terraform.masker = terraform.masker.with(terraform.state_secrets(&log).await?);
     if !terraform.plan(&variables, &log).await? {
@@ -134,7 +165,7 @@ async fn make_plan(
         }
         // An earlier apply may have made everything, yet not got as far as moving the state.
         bootstrap::settle(job, &terraform.binary, &log).await?;
-        return Ok(((Changes::default(), None), "No changes".into()));
+        return Ok((Plan { changes: Changes::default(), fingerprint, sealed: None }, "No changes".into()));
     }
     let mut reduced = terraform.show(&log).await?;
     // The server's own credentials stay out of the bundle.
@@ -144,6 +175,7 @@ async fn make_plan(
     for change in reduced.changes.resources.iter_mut().chain(&mut reduced.changes.drift) {
         change.file = checked.file_of(&change.address);
     }
+    fingerprint.changes = fingerprint::of_changes(job, &reduced.digests)?;
     let manifest = Manifest { run: job.run.id, binary: terraform.binary.clone(), secrets: reduced.secrets };
     let (workspace, files, providers) = (job.workspace.clone(), job.files.clone(), job.providers_dir());
     let digest = blocking(move || {
@@ -156,5 +188,5 @@ async fn make_plan(
     let plan = PlanSummary { digest: digest.await?, counts: reduced.changes.counts() };
     log.line(&format!("Sealed as {}", plan.digest))?;
     let summary = plan.counts.to_string();
-    Ok(((reduced.changes, Some(plan)), summary))
+    Ok((Plan { changes: reduced.changes, fingerprint, sealed: Some(plan) }, summary))
 }

@@ -29,6 +29,7 @@ pub fn survey(mirror: &Mirror, repo: &Repo, pulls: &[PullRequest], current: Vec<
     let deployed = Source {
         repo: repo.name.clone(),
         pull: None,
+        queue: None,
         commit: tip.id,
         base: None,
         fork: false,
@@ -36,7 +37,7 @@ pub fn survey(mirror: &Mirror, repo: &Repo, pulls: &[PullRequest], current: Vec<
         title: tip.title,
         author: tip.author,
     };
-    let mut current: BTreeMap<_, _> = current.into_iter().map(|revision| (revision.source.pull, revision)).collect();
+    let mut current: BTreeMap<_, _> = current.into_iter().map(|revision| (revision.source.line(), revision)).collect();
     let (mut sources, mut settled) = (vec![deployed.clone()], true);
     for pull in pulls {
         let head = head(mirror, pull);
@@ -45,19 +46,23 @@ pub fn survey(mirror: &Mirror, repo: &Repo, pulls: &[PullRequest], current: Vec<
             Some(head) => sources.push(Source {
                 pull: Some(pull.number),
                 commit: head.id,
-                base: (!pull.fork).then(|| deployed.commit.clone()),
+                base: Some(deployed.commit.clone()),
                 fork: pull.fork,
                 title: pull.title.clone(),
                 author: pull.author.clone(),
                 ..deployed.clone()
             }),
-            None => drop(current.remove(&Some(pull.number))),
+            None => drop(current.remove(&(Some(pull.number), None))),
         }
+    }
+    for (name, number, Commit { id, title, author }) in mirror.merge_queue(&repo.branch)? {
+        let (pull, queue, base) = (Some(number), Some(name), Some(deployed.commit.clone()));
+        sources.push(Source { pull, queue, commit: id, base, title, author, ..deployed.clone() });
     }
 
     let mut changes = Vec::new();
     for source in sources {
-        let old = current.remove(&source.pull);
+        let old = current.remove(&source.line());
         if old.as_ref().is_some_and(|old| old.source.plans_the_same_as(&source)) {
             continue;
         }
@@ -66,7 +71,7 @@ pub fn survey(mirror: &Mirror, repo: &Repo, pulls: &[PullRequest], current: Vec<
         if is_merged && old.as_ref().is_some_and(|old| old.source.commit == source.commit) {
             continue;
         }
-        let stacks = if source.fork || is_merged { Ok(Vec::new()) } else { stacks(mirror, &source)? };
+        let stacks = if is_merged { Ok(Vec::new()) } else { stacks(mirror, &source)? };
         changes.push(Change { old, new: Some((source, stacks)) });
     }
     changes.extend(current.into_values().map(|closed| Change { old: Some(closed), new: None }));

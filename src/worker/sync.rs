@@ -13,7 +13,7 @@ use crate::config::Repo;
 use crate::domain::revision::{Hint, PullRequest};
 use crate::git::Mirror;
 use crate::github::{ApiError, GitHub};
-use crate::service::{App, revisions};
+use crate::service::{App, commands, revisions};
 
 /// Runs one loop for each repository that the settings name, now or later.
 pub async fn run(app: Arc<App>) -> Result<()> {
@@ -63,7 +63,8 @@ async fn follow(app: Arc<App>, name: String) {
 async fn sync(app: &App, repo: &Repo) -> Result<bool> {
     let hints = app.store.read().await?.unhandled_hints(&repo.name).await?;
     let last_hint = hints.last().map(|(id, _)| *id);
-    let hinted = hints.into_iter().filter_map(|(_, hint)| if let Hint::Pull(pull) = hint { Some(pull) } else { None });
+    let hinted =
+        hints.iter().filter_map(|(_, hint)| if let Hint::Pull(pull) = hint { Some(pull.clone()) } else { None });
     learn(app, repo, hinted.collect()).await?;
     let github = app.github();
     if let Some(github) = &github {
@@ -89,7 +90,7 @@ async fn sync(app: &App, repo: &Repo) -> Result<bool> {
     });
     let found = found.await?;
 
-    if !found.changes.is_empty() || last_hint.is_some() {
+    if !found.changes.is_empty() {
         let mut tx = app.store.write().await?;
         for Change { old, new } in found.changes {
             if let Some(old) = &old {
@@ -99,7 +100,14 @@ async fn sync(app: &App, repo: &Repo) -> Result<bool> {
                 revisions::open(&mut tx, repo, source, stacks).await?;
             }
         }
-        tx.mark_hints_handled(&repo.name, last_hint.unwrap_or_default()).await?;
+        tx.commit().await?;
+    }
+    if let Some(last_hint) = last_hint {
+        for (_, hint) in &hints {
+            commands::obey(app, repo, hint).await?;
+        }
+        let mut tx = app.store.write().await?;
+        tx.mark_hints_handled(&repo.name, last_hint).await?;
         tx.commit().await?;
     }
     Ok(found.settled)

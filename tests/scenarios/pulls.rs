@@ -1,5 +1,9 @@
 //! Pull requests are planned, never applied.
 
+mod carry;
+mod forks;
+mod lifecycle;
+
 use crate::harness::*;
 
 async fn world_with_a_deployment() -> World {
@@ -60,17 +64,6 @@ async fn a_new_commit_on_a_pull_request_is_planned_too() {
     world.reaches(&first.head, "failed").await;
     let second = world.push_to_pull(&first, Files::one("plans/more.tf", &resource("more"))).await;
     world.github().shows(&second.head, "plangate", "success").await;
-}
-
-#[tokio::test]
-async fn a_fork_is_not_planned_and_never_green() {
-    let world = world_with_a_deployment().await;
-    let pull = world.open_pull_from_fork(Files::one("plans/more.tf", &resource("more"))).await;
-    world.github().shows(&pull.head, "plangate", "pending").await;
-    world.close_pull(&pull).await;
-    world.github().shows(&pull.head, "plangate", "error").await;
-    assert!(world.api.runs_of(&pull.head).await.is_empty());
-    assert!(!world.github().ever_showed(&pull.head, "plangate", "success"));
 }
 
 #[tokio::test]

@@ -28,6 +28,7 @@ CREATE TABLE revisions (
     id BIGINT PRIMARY KEY,
     repo TEXT NOT NULL,
     pull BIGINT,
+    queue TEXT,
     commit_sha TEXT NOT NULL,
     base_sha TEXT,
     fork BIGINT NOT NULL,
@@ -105,9 +106,18 @@ CREATE TABLE approvals (
     run_id BIGINT NOT NULL REFERENCES runs (id),
     login TEXT NOT NULL,
     listed_as TEXT NOT NULL,
+    carried_from BIGINT,
     digest TEXT NOT NULL,
     at BIGINT NOT NULL,
     PRIMARY KEY (run_id, login)
+);
+
+-- Commits from forks that may be planned.
+CREATE TABLE allowances (
+    repo TEXT NOT NULL,
+    commit_sha TEXT NOT NULL,
+    environment TEXT NOT NULL,
+    PRIMARY KEY (repo, commit_sha, environment)
 );
 
 CREATE TABLE audit (

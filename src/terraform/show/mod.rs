@@ -1,5 +1,6 @@
 //! Reduces `show -json`, which holds every secret in clear, to changes that may be stored and shown.
 
+mod digests;
 mod document;
 mod planned;
 mod redact;
@@ -7,7 +8,7 @@ mod secrets;
 #[cfg(test)]
 mod tests;
 
-use std::collections::{BTreeSet, HashMap, HashSet};
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::io::Read;
 
 use anyhow::bail;
@@ -26,6 +27,8 @@ pub struct Reduced {
     pub secrets: Vec<String>,
     /// For the prefix rule, and in clear too.
     pub planned: Vec<PlannedResource>,
+    /// Of each change with its real values, by address. A weak secret could be guessed from them.
+    pub digests: BTreeMap<String, [u8; 32]>,
 }
 
 /// Terraform's markers miss copies of a sensitive value, so each is also hidden wherever else it turns up.
@@ -61,7 +64,12 @@ pub fn reduce(json: impl Read, masker: &Masker) -> anyhow::Result<Reduced> {
     }
     let kept = plan.resource_changes.iter().filter(|it| it.mode == "managed" && it.change.after.is_object());
     let planned = kept.map(|it| planned::resource(it, blocks.get(&block_address(&it.address)).copied())).collect();
-    Ok(Reduced { changes, secrets: texts.into_iter().collect(), planned })
+    Ok(Reduced {
+        changes,
+        secrets: texts.into_iter().collect(),
+        planned,
+        digests: digests::of(&plan, &redactor.masker),
+    })
 }
 
 fn action(change: &Change) -> anyhow::Result<Option<Action>> {

@@ -8,7 +8,7 @@ use utoipa::ToSchema;
 use super::runs::{RunDetail, describe};
 use super::{Id, Reply, parse};
 use crate::domain::run::Digest;
-use crate::service::{approvals, bindings, decisions};
+use crate::service::{approvals, bindings, decisions, forks};
 use crate::web::Shared;
 use crate::web::auth::Caller;
 
@@ -55,4 +55,11 @@ pub async fn replan(State(app): Shared, Caller(who): Caller, id: Id) -> Reply<Ru
     responses((status = 200, description = "The run", body = RunDetail)))]
 pub async fn release_state(State(app): Shared, Caller(who): Caller, id: Id) -> Reply<RunDetail> {
     describe(&app, bindings::release(&app, &who, id?.0).await?).await
+}
+
+/// As an approver, let a commit from a fork be planned in this run's environment
+#[utoipa::path(post, path = "/api/v1/runs/{id}/allow", params(("id" = i64, Path)),
+    responses((status = 200, description = "The run", body = RunDetail)))]
+pub async fn allow(State(app): Shared, Caller(who): Caller, id: Id) -> Reply<RunDetail> {
+    describe(&app, forks::allow(&app, &who, id?.0).await?).await
 }

@@ -53,6 +53,7 @@ table! {
     runs::get_names,
     log::get_log,
     decisions::approve,
+    decisions::allow,
     decisions::reject,
     decisions::cancel,
     decisions::replan,

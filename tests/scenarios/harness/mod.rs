@@ -24,6 +24,7 @@ pub use browser::Browser;
 pub use client::Client;
 pub use daemon::{Daemon, plangate};
 pub use files::{Files, bootstrap, plans, resource};
+pub use github::Pull;
 pub use repo::{Commit, Repo};
 pub use run::Run;
 pub use scratch::Scratch;

@@ -55,6 +55,17 @@ impl Webhook {
         Self::new("pull_request", payload)
     }
 
+    pub fn comment(pull: &Pull, login: &str, text: &str, at: jiff::Timestamp) -> Self {
+        let payload = json!({
+            "action": "created",
+            "issue": { "number": pull.number, "pull_request": {} },
+            "comment": { "body": text, "user": { "login": login }, "created_at": format!("{at:.0}") },
+            "repository": { "full_name": pull.head.repo },
+            "sender": { "login": login },
+        });
+        Self::new("issue_comment", payload)
+    }
+
     pub fn form_encoded(self) -> Self {
         let body = serde_urlencoded::to_string([("payload", &self.body)]).unwrap();
         Self { content_type: "application/x-www-form-urlencoded", body, ..self }

@@ -121,8 +121,17 @@ impl World {
         let number = self.github().next_pull_number(self.repo());
         let branch = format!("change-{number}");
         self.repo().branch(&branch);
-        let pull =
-            Pull { number, branch, head: self.repo().head(), from_fork, open: true, updated_at: Timestamp::now() };
+        let pull = Pull {
+            number,
+            branch,
+            head: self.repo().head(),
+            from_fork,
+            open: true,
+            draft: false,
+            base: "main".into(),
+            merged_as: None,
+            updated_at: Timestamp::now(),
+        };
         self.with_commit(&pull, files)
     }
 
@@ -132,6 +141,19 @@ impl World {
 
     pub async fn close_pull(&self, pull: &Pull) {
         self.announce("closed", Pull { open: false, ..pull.clone() }).await;
+    }
+
+    /// Squashes the pull request onto `main`, with `more` slipped into the same commit.
+    pub async fn merge(&self, pull: &Pull, more: Files) -> Commit {
+        self.repo().git(&["merge", "--squash", &pull.branch]);
+        let commit = self.repo().push(more);
+        self.announce("closed", Pull { open: false, merged_as: Some(commit.sha.clone()), ..pull.clone() }).await;
+        self.deliver(&Webhook::push(&commit)).await;
+        commit
+    }
+
+    pub async fn comment(&self, pull: &Pull, login: &str, text: &str) {
+        self.deliver(&Webhook::comment(pull, login, text, Timestamp::now())).await;
     }
 
     pub async fn announce(&self, action: &str, pull: Pull) -> Pull {

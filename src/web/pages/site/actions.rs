@@ -8,13 +8,14 @@ use serde::Deserialize;
 
 use super::Page;
 use crate::domain::run::{Digest, RunId};
-use crate::service::{Error, approvals, bindings, decisions, runs};
+use crate::service::{Error, approvals, bindings, decisions, forks, runs};
 use crate::web::Shared;
 use crate::web::auth::Visitor;
 
 #[derive(Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum Action {
+    Allow,
     Approve,
     Reject,
     Cancel,
@@ -50,6 +51,7 @@ pub async fn act(
             }
             approvals::approve(&app, who, id, Digest(fields.digest)).await
         }
+        Action::Allow => forks::allow(&app, who, id).await,
         Action::Reject => decisions::reject(&app, who, id, fields.reason).await,
         Action::Cancel => decisions::cancel(&app, who, id, fields.reason).await,
         Action::Replan => decisions::replan(&app, who, id).await,

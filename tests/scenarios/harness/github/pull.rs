@@ -12,6 +12,9 @@ pub struct Pull {
     pub head: Commit,
     pub from_fork: bool,
     pub open: bool,
+    pub draft: bool,
+    pub base: String,
+    pub merged_as: Option<String>,
     pub updated_at: Timestamp,
 }
 
@@ -22,12 +25,14 @@ impl Pull {
             "number": self.number,
             "state": if self.open { "open" } else { "closed" },
             "title": format!("Merge {}", self.branch),
-            "draft": false,
+            "draft": self.draft,
+            "merged": self.merged_as.is_some(),
+            "merge_commit_sha": self.merged_as,
             // GitHub's times have whole seconds, so two events can carry the same one.
             "updated_at": format!("{:.0}", self.updated_at),
             "user": { "login": "author" },
             "head": { "sha": self.head.sha, "ref": self.branch, "repo": { "full_name": head_repo } },
-            "base": { "ref": "main", "repo": { "full_name": self.head.repo } },
+            "base": { "ref": self.base, "repo": { "full_name": self.head.repo } },
         })
     }
 }

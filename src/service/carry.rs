@@ -1,0 +1,102 @@
+//! Compares a new plan with the one that people approved before it, and carries their approval if nothing differs.
+
+use super::{App, Error, Result, people};
+use crate::config::Environment;
+use crate::domain::approval::Approval;
+use crate::domain::audit::{AuditEntry, DAEMON};
+use crate::domain::changes::Changes;
+use crate::domain::fingerprint::{Difference, Fingerprint};
+use crate::domain::revision::History;
+use crate::domain::run::{Run, RunId, RunState};
+use crate::store::{Db, Tx};
+
+pub struct Precedent {
+    difference: Difference,
+    carried: Vec<Approval>,
+}
+
+/// Asks GitHub about teams, so it comes before the transaction that records the plan.
+pub async fn find(
+    app: &App,
+    environment: &Environment,
+    run: &Run,
+    plan: (&Fingerprint, &Changes),
+) -> Result<Option<Precedent>> {
+    let mut db = app.store.read().await?;
+    let Some((earlier, is_unspent)) = precedent(&mut db, run, plan.0).await? else { return Ok(None) };
+    let (fingerprint, changes) = (db.document(earlier.id).await?, db.document(earlier.id).await?);
+    let (Some(fingerprint), Some(changes)) = (fingerprint, changes) else { return Ok(None) };
+    let approvals = db.approvals(earlier.id).await?;
+    drop(db);
+    let approvers = approvals.iter().map(|approval| approval.login.clone()).collect();
+    let difference = Difference::new(earlier.id, approvers, (&fingerprint, &changes), plan);
+
+    let mut carried = Vec::new();
+    if environment.carry_approval && is_unspent && fingerprint == *plan.0 {
+        for approval in approvals {
+            match people::confirm(app, &approval.login, &environment.approvers).await {
+                Ok(who) => carried.extend(
+                    who.listed_as(&environment.approvers).map(|it| Approval { listed_as: it.into(), ..approval }),
+                ),
+                // The plan then waits for a person.
+                Err(Error::Unavailable(_)) => {}
+                Err(error) => return Err(error),
+            }
+        }
+    }
+    Ok(Some(Precedent { difference, carried }))
+}
+
+/// `run` has its plan by now. Each carried approval is a new one, of the new digest.
+pub async fn record(tx: &mut Tx, run: &Run, Precedent { difference, carried }: Precedent) -> Result<()> {
+    let Some(digest) = run.digest() else { return Ok(()) };
+    for approval in carried {
+        let detail =
+            format!("{} approved run {}, whose inputs and changes are the same", approval.login, difference.from);
+        tx.add_approval(run.id, &Approval { digest: digest.clone(), carried_from: Some(difference.from), ..approval })
+            .await?;
+        tx.audit(AuditEntry::new(DAEMON, "carry_approval").on(run).saying(detail)).await?;
+    }
+    Ok(tx.save_document(run.id, &difference).await?)
+}
+
+/// The approved run that this one follows, and whether its approvals may still be carried.
+async fn precedent(db: &mut Db, run: &Run, fingerprint: &Fingerprint) -> Result<Option<(Run, bool)>> {
+    let approved = db.approved_before(run).await?;
+    if !run.is_deploy() {
+        return Ok(approved
+            .into_iter()
+            .find(|earlier| earlier.source().line() == run.source().line())
+            .map(|it| (it, true)));
+    }
+    let deployment = db.deployment(&run.slot()).await?;
+    let last_deployed = deployment.and_then(|it| it.settled).map_or(RunId(0), |settled| settled.id);
+    // An approval is good for one apply, and a rejection or a cancellation uses it up too.
+    let last_decided = approved.iter().find(|it| it.is_deploy() && it.state != RunState::Superseded).map(|it| it.id);
+    let last_decided = last_decided.unwrap_or(RunId(0)).max(last_deployed);
+    let history: History = db.document(run.id).await?.unwrap_or_default();
+    let is_brought = |commit: &String| history.commits.iter().any(|brought| brought.id == *commit);
+
+    let (mut lines, mut nearest) = (Vec::new(), None);
+    for earlier in approved {
+        // Of each pull request, the plan that was approved last.
+        if lines.contains(&earlier.source().pull) {
+            continue;
+        }
+        lines.push(earlier.source().pull);
+        let is_recent = earlier.id > last_decided;
+        let Some(number) = earlier.source().pull else {
+            nearest = nearest.or(is_recent.then_some((earlier, false)));
+            continue;
+        };
+        let Some(pull) = db.pull(run.repo(), number).await?.filter(|pull| pull.merged != Some(false)) else { continue };
+        // Word of the merge may come after its push, so an equal plan is evidence enough.
+        if is_recent && db.document::<Fingerprint>(earlier.id).await?.as_ref() == Some(fingerprint) {
+            return Ok(Some((earlier, true)));
+        }
+        let is_merged =
+            is_brought(&pull.head_commit) || pull.merge_commit.as_ref().map_or(!pull.open && is_recent, is_brought);
+        nearest = nearest.or(is_merged.then_some((earlier, false)));
+    }
+    Ok(nearest)
+}

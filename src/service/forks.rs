@@ -1,0 +1,45 @@
+//! A commit from a fork runs no Terraform until an approver of the environment allows that very commit.
+
+use super::access::{Right, require};
+use super::lifecycle::{advance, load};
+use super::{App, Error, Result, people};
+use crate::domain::audit::{AuditEntry, DAEMON};
+use crate::domain::identity::Identity;
+use crate::domain::revision::Standing;
+use crate::domain::run::{Run, RunId};
+use crate::domain::transition::Event;
+use crate::store::Db;
+
+pub async fn may_be_planned(db: &mut Db, run: &Run) -> anyhow::Result<bool> {
+    Ok(!run.source().fork || db.is_allowed(run).await?)
+}
+
+/// After the names of a commit that was not allowed when its run began.
+pub async fn hold(app: &App, run: &Run) -> Result<()> {
+    let mut tx = app.store.write().await?;
+    let event = if may_be_planned(&mut tx, run).await? { Event::Requeue } else { Event::Hold };
+    advance(&mut tx, run.id, event, DAEMON).await?;
+    Ok(tx.commit().await?)
+}
+
+/// Allows the run's commit, for every stack of its environment.
+pub async fn allow(app: &App, who: &Identity, id: RunId) -> Result<Run> {
+    let (settings, run) = (app.settings(), load(&mut app.store.read().await?, id).await?);
+    let approvers = settings.environment(run.repo(), &run.environment).map_or(&[][..], |it| &it.approvers);
+    require(&settings, &people::confirm(app, &who.login, approvers).await?, Right::Approve, &run)?;
+
+    let mut tx = app.store.write().await?;
+    if may_be_planned(&mut tx, &run).await? || load(&mut tx, id).await?.revision.standing != Standing::Current {
+        return Err(Error::Conflict(format!("run {id} is not waiting to be allowed")));
+    }
+    tx.add_allowance(&run).await?;
+    tx.audit(AuditEntry::new(&who.login, "allow_fork").on(&run).saying(run.source().commit.clone())).await?;
+    for held in tx.runs_of_commit(run.repo(), &run.source().commit).await? {
+        if held.environment == run.environment && held.awaits_allowance() {
+            advance(&mut tx, held.id, Event::Allow, &who.login).await?;
+        }
+    }
+    let run = load(&mut tx, id).await?;
+    tx.commit().await?;
+    Ok(run)
+}

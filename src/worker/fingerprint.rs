@@ -1,0 +1,59 @@
+//! Takes a plan's fingerprint.
+
+use std::collections::BTreeMap;
+use std::fs;
+use std::path::Path;
+
+use anyhow::Result;
+use hmac::{Hmac, KeyInit, Mac};
+use sha2::{Digest, Sha256};
+
+use super::blocking;
+use super::job::Job;
+use crate::config::layout;
+use crate::git::Mirror;
+
+/// After `init`, which fetches the modules and providers, and before the plan, which may write files of its own.
+pub async fn of_inputs(job: &Job, program: &str) -> Result<BTreeMap<String, String>> {
+    let (source, mirror) = (job.run.source().clone(), job.app.data.mirror(job.run.repo()));
+    let (dir, checkout, program) = (job.run.stack.dir.clone(), job.stack_dir(), program.to_owned());
+    blocking(move || {
+        let mirror = Mirror::open(&mirror)?;
+        let mut inputs =
+            mirror.tree(&source.commit, source.base.as_deref())?.inputs(&dir, &[layout::FILE_NAME.into()])?;
+        inputs.extend([
+            ("(program)".into(), program),
+            ("(server settings)".into(), source.settings),
+            ("(providers)".into(), digest_below(&checkout.join(".terraform.lock.hcl"))?),
+            ("(remote modules)".into(), digest_below(&checkout.join(".terraform/modules"))?),
+        ]);
+        Ok(inputs)
+    })
+    .await
+}
+
+/// `digests` are plain, and of values in clear.
+pub fn of_changes(job: &Job, digests: &BTreeMap<String, [u8; 32]>) -> Result<BTreeMap<String, String>> {
+    let mac = Hmac::<Sha256>::new_from_slice(&job.app.data.key()?)?;
+    let keyed = |digest| hex::encode(mac.clone().chain_update(digest).finalize().into_bytes());
+    Ok(digests.iter().map(|(address, digest)| (address.clone(), keyed(digest))).collect())
+}
+
+/// Leaves out what differs from one download to the next.
+fn digest_below(root: &Path) -> Result<String> {
+    let mut hasher = Sha256::new();
+    let walk = walkdir::WalkDir::new(root).follow_root_links(false).sort_by_file_name().into_iter();
+    for entry in walk
+        .filter_entry(|it| it.file_name() != ".git" && (it.depth(), it.file_name()) != (1, "modules.json".as_ref()))
+        .flatten()
+    {
+        let content = match entry.file_type() {
+            kind if kind.is_file() => fs::read(entry.path())?,
+            kind if kind.is_symlink() => fs::read_link(entry.path())?.into_os_string().into_encoded_bytes(),
+            _ => continue,
+        };
+        hasher.update(Sha256::digest(entry.path().strip_prefix(root)?.as_os_str().as_encoded_bytes()));
+        hasher.update(Sha256::digest(content));
+    }
+    Ok(hex::encode(hasher.finalize()))
+}
