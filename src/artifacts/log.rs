@@ -28,6 +28,12 @@ impl StageLog {
         Ok(Self { text: File::create(files.log(stage))?, progress })
     }
 
+    /// Goes on from the log's end.
+    pub fn resume(files: &RunFiles, stage: StageName) -> io::Result<Self> {
+        fs::create_dir_all(files.logs())?;
+        Ok(Self { text: File::options().create(true).append(true).open(files.log(stage))?, progress: None })
+    }
+
     pub fn write(&self, text: &str) -> io::Result<()> {
         (&self.text).write_all(text.as_bytes())
     }

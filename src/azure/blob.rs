@@ -13,6 +13,7 @@ use sha2::Sha256;
 use super::cloud::Cloud;
 use super::http;
 use crate::domain::backend::Backend;
+use crate::domain::lock::Holder;
 
 const API_VERSION: &str = "2023-11-03";
 
@@ -32,6 +33,8 @@ pub struct BlobName {
 
 pub struct BlobProperties {
     pub size: u64,
+    pub is_leased: bool,
+    pub holder: Option<Holder>,
 }
 
 impl BlobName {
@@ -61,6 +64,13 @@ impl BlobName {
         &self.account
     }
 
+    pub fn break_command(&self) -> String {
+        let (account, container, key) = (&self.account, &self.container, self.key.replace('\'', r"'\''"));
+        format!(
+            "az storage blob lease break --auth-mode login --account-name {account} --container-name {container} --blob-name '{key}'"
+        )
+    }
+
     /// `None` if the blob or its container does not exist.
     pub async fn properties(&self, client: &Client, cloud: &Cloud, access: &Access) -> Result<Option<BlobProperties>> {
         let service = format!("https://{}.blob.{}", self.account, cloud.suffixes.storage).parse()?;
@@ -85,7 +95,12 @@ impl BlobName {
         match (response.status(), header("x-ms-error-code")) {
             (StatusCode::OK, _) => {
                 let size = header(CONTENT_LENGTH.as_str()).and_then(|size| size.parse().ok());
-                Ok(Some(BlobProperties { size: size.context("Azure did not give the blob's size")? }))
+                let metadata = header("x-ms-meta-terraformlockid").and_then(|text| BASE64_STANDARD.decode(text).ok());
+                Ok(Some(BlobProperties {
+                    size: size.context("Azure did not give the blob's size")?,
+                    is_leased: header("x-ms-lease-status") == Some("locked"),
+                    holder: metadata.and_then(|json| serde_json::from_slice(&json).ok()),
+                }))
             }
             (StatusCode::NOT_FOUND, Some("BlobNotFound" | "ContainerNotFound")) => Ok(None),
             (status, code) => bail!(

@@ -3,12 +3,12 @@
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail};
-use reqwest::{Certificate, Client, NoProxy, Proxy, RequestBuilder, Response, redirect};
+use reqwest::{Certificate, Client, NoProxy, Proxy, RequestBuilder, Response, StatusCode, redirect};
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 use url::Url;
 
-use super::Settings;
+use super::{Outage, Settings};
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 const REQUEST_TIMEOUT: Duration = Duration::from_secs(30);
@@ -42,7 +42,12 @@ pub fn url_below<'a>(base: &Url, segments: impl IntoIterator<Item = &'a str>) ->
 
 pub async fn send(request: RequestBuilder) -> Result<Response> {
     // A URL can hold a SAS token.
-    Ok(request.send().await.map_err(reqwest::Error::without_url)?)
+    let response =
+        request.send().await.map_err(|error| Outage(format!("{:#}", anyhow::Error::new(error.without_url()))))?;
+    if response.status().is_server_error() || response.status() == StatusCode::TOO_MANY_REQUESTS {
+        bail!(Outage(format!("Azure answered {}", response.status())));
+    }
+    Ok(response)
 }
 
 /// A refusal is reported by its code alone: its description can quote the request.

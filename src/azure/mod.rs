@@ -15,15 +15,28 @@ use std::collections::BTreeMap;
 use anyhow::{Context, Result};
 
 use crate::domain::backend::Backend;
+use crate::domain::lock::Lock;
 use blob::BlobName;
 use cloud::Cloud;
 use credential::Credential;
 
-/// Whether an azurerm backend's state exists. Creates nothing.
+/// Storage gave no answer, or one that says to try again later.
+#[derive(Debug, thiserror::Error)]
+#[error("{0}")]
+pub struct Outage(String);
+
+#[derive(Debug, Default, PartialEq)]
+pub struct StateBlob {
+    /// The backend makes an empty blob to lock, and writes the state only afterwards.
+    pub exists: bool,
+    pub lock: Option<Lock>,
+}
+
+/// Looks at an azurerm backend's state. Creates nothing.
 ///
 /// `None` where only Terraform can tell: another kind of backend, a backend that chooses its own hosts, or an
 /// identity that is managed, the Azure CLI's or a certificate.
-pub async fn state_exists(backend: &Backend, env: &BTreeMap<String, String>) -> Result<Option<bool>> {
+pub async fn inspect(backend: &Backend, env: &BTreeMap<String, String>) -> Result<Option<StateBlob>> {
     let settings = Settings { backend, env };
     if !backend.is_azure() {
         return Ok(None);
@@ -38,9 +51,14 @@ pub async fn state_exists(backend: &Backend, env: &BTreeMap<String, String>) -> 
         let access = credential.access(&http, &cloud).await?;
         blob.properties(&http, &cloud, &access).await
     };
-    let properties = look.await.with_context(|| format!("cannot tell whether the state {blob} exists"))?;
-    // The backend makes an empty blob to lock, and writes the state only afterwards.
-    Ok(Some(properties.is_some_and(|properties| properties.size > 0)))
+    let Some(properties) = look.await.with_context(|| format!("cannot look at the state {blob}"))? else {
+        return Ok(Some(StateBlob::default()));
+    };
+    let exists = properties.size > 0;
+    // `force-unlock` needs the metadata, and an `init`, which needs a state.
+    let break_command = (properties.holder.is_none() || !exists).then(|| blob.break_command());
+    let lock = properties.is_leased.then_some(Lock { holder: properties.holder, left_by: None, break_command });
+    Ok(Some(StateBlob { exists, lock }))
 }
 
 /// What the azurerm backend is configured from. As there, an empty value counts as unset.

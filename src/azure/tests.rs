@@ -4,6 +4,11 @@ mod offline_azure;
 use serde_json::{Value, json};
 
 use super::*;
+
+async fn state_exists(backend: &Backend, env: &BTreeMap<String, String>) -> Result<Option<bool>> {
+    Ok(inspect(backend, env).await?.map(|blob| blob.exists))
+}
+
 use offline_azure::OfflineAzure;
 
 type Env = BTreeMap<String, String>;

@@ -44,7 +44,8 @@ pub struct Approval {
 pub async fn approve(Approval { digest, yes, confirm, target }: Approval) -> Result<()> {
     let client = Client::new(&target.options)?;
     let run = Run::read(&client.get(&format!("runs/{}", target.id)).await?)?;
-    let Some(plan) = run.plan.as_ref().filter(|_| run.state == RunState::AwaitingApproval) else {
+    let Some(plan) = run.plan.as_ref().filter(|_| matches!(run.state, RunState::AwaitingApproval | RunState::Planned))
+    else {
         return Err(Refused(format!("run {} has no plan that waits: it is {}", run.id, run.state.label())).into());
     };
     let must_ask = digest.is_none() && !yes;
@@ -105,6 +106,7 @@ async fn decide(client: &Client, target: &Target, action: &str, body: Value) -> 
     let run = Run::read(&reply)?;
     let standing = match (action, run.state) {
         ("approve", RunState::AwaitingApproval) => "has your approval, and still waits".into(),
+        ("approve", RunState::Planned) => "has your approval, for after the merge".into(),
         ("cancel", RunState::Applying) => "was asked to stop".into(),
         (_, state) => format!("is {}", state.label()),
     };

@@ -8,6 +8,7 @@ pub mod notify;
 mod secret;
 mod server;
 mod state;
+mod timeouts;
 
 pub use interval::Interval;
 pub use secret::{Secret, Variables};

@@ -25,6 +25,7 @@ pub struct Settings {
     pub workers: usize,
     pub poll_interval: Interval,
     pub session_expiry: Interval,
+    pub timeouts: super::timeouts::Timeouts,
     pub terraform: TerraformSettings,
     pub github: Option<GitHubSettings>,
     #[serde(rename = "repo")]
@@ -43,6 +44,7 @@ impl Default for Settings {
             workers: std::thread::available_parallelism().map_or(2, |cores| cores.get().max(2)),
             poll_interval: Interval(Duration::from_secs(60)),
             session_expiry: Interval(Duration::from_hours(12)),
+            timeouts: Default::default(),
             terraform: TerraformSettings::default(),
             github: None,
             repos: Vec::new(),

@@ -4,7 +4,6 @@ pub mod reload;
 
 use std::fs::File;
 use std::sync::{Arc, LazyLock};
-use std::time::Duration;
 
 use anyhow::{Context, Result, bail};
 use tokio::net::TcpListener;
@@ -17,9 +16,6 @@ use crate::config::Settings;
 use crate::service::App;
 use crate::worker::dispatch::Dispatcher;
 use crate::{process, web, worker};
-
-/// How long a stopping daemon waits for applies. Any that take longer go on without it.
-const DRAIN: Duration = Duration::from_secs(60);
 
 /// A daemon that has its data directory and its port, and has not begun to work.
 pub struct Daemon {
@@ -51,7 +47,7 @@ impl Daemon {
         loops.spawn(worker::sync::run(self.app.clone()));
         loops.spawn(worker::report::run(self.app.clone()));
         loops.spawn(worker::notify::run(self.app.clone()));
-        let mut dispatcher = tokio::spawn(Dispatcher::recover(self.app).await?.run(shutdown.clone()));
+        let mut dispatcher = tokio::spawn(Dispatcher::recover(self.app.clone()).await?.run(shutdown.clone()));
 
         tokio::select! {
             () = self.signals.next() => {}
@@ -63,7 +59,7 @@ impl Daemon {
         tokio::select! {
             ended = dispatcher => return ended?,
             () = self.signals.next() => {}
-            () = tokio::time::sleep(DRAIN) => {}
+            () = tokio::time::sleep(self.app.settings().timeouts.drain.0) => {}
         }
         tracing::warn!("applies are still running; the next start records how they ended");
         Ok(())

@@ -10,8 +10,8 @@ pub enum Gate {
     Blocked(Failure),
 }
 
-/// `unfinished` holds every run that is not final; `upstream`, the runs that must succeed before this one.
-pub fn gate(run: &Run, unfinished: &[Run], upstream: &[&Run]) -> Gate {
+/// `holder` is the oldest deploy of its stack that is not final; `upstream`, the runs that must succeed before this one.
+pub fn gate(run: &Run, holder: Option<&Run>, upstream: &[&Run]) -> Gate {
     if !run.is_deploy() {
         return Gate::Open;
     }
@@ -23,9 +23,7 @@ pub fn gate(run: &Run, unfinished: &[Run], upstream: &[&Run]) -> Gate {
     if let Some(other) = upstream.iter().find(|other| !other.state.is_final()) {
         return Gate::Wait(format!("Waiting for {} to be applied", name(other)));
     }
-    let slot = run.slot();
-    let holders = unfinished.iter().filter(|other| other.id < run.id && other.is_deploy());
-    match holders.into_iter().find(|other| other.slot() == slot) {
+    match holder.filter(|other| other.id < run.id) {
         Some(other) if other.state == RunState::Interrupted => {
             Gate::Wait(format!("Held: the apply of run {} was interrupted and needs a person", other.id))
         }
@@ -41,19 +39,18 @@ mod tests {
     use crate::domain::run::sample;
 
     #[test]
-    fn a_deploy_waits_for_its_own_stack_alone_and_a_pull_request_for_nothing() {
+    fn a_deploy_waits_for_its_stack_and_a_pull_request_for_nothing() {
         for state in [RunState::Applying, RunState::Interrupted] {
-            let busy = [sample(1, Deploy, "plans", state)];
-            assert!(matches!(gate(&sample(2, Deploy, "plans", RunState::Queued), &busy, &[]), Gate::Wait(_)));
-            assert_eq!(gate(&sample(2, Deploy, "other", RunState::Queued), &busy, &[]), Gate::Open);
-            assert_eq!(gate(&sample(2, Pull, "plans", RunState::Queued), &busy, &[]), Gate::Open);
+            let busy = sample(1, Deploy, "plans", state);
+            assert!(matches!(gate(&sample(2, Deploy, "plans", RunState::Queued), Some(&busy), &[]), Gate::Wait(_)));
+            assert_eq!(gate(&sample(2, Pull, "plans", RunState::Queued), Some(&busy), &[]), Gate::Open);
         }
     }
 
     #[test]
     fn a_run_follows_the_fate_of_its_upstream() {
         let run = sample(2, Deploy, "plans", RunState::Queued);
-        let behind = |state| gate(&run, &[], &[&sample(1, Deploy, "bootstrap", state)]);
+        let behind = |state| gate(&run, None, &[&sample(1, Deploy, "bootstrap", state)]);
         assert!(matches!(behind(RunState::AwaitingApproval), Gate::Wait(_)));
         assert!(matches!(behind(RunState::Rejected), Gate::Blocked(_)));
         assert_eq!(behind(RunState::Applied), Gate::Open);

@@ -7,6 +7,7 @@ pub mod changes;
 pub mod fingerprint;
 pub mod gate;
 pub mod identity;
+pub mod lock;
 pub mod names;
 pub mod revision;
 pub mod run;

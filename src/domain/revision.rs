@@ -6,7 +6,7 @@ use strum::{Display, EnumString};
 
 use super::run::RunKind;
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct RevisionId(pub i64);
 
 #[derive(Debug, Clone, PartialEq)]
@@ -123,10 +123,11 @@ pub enum Verb {
 }
 
 impl Command {
-    /// A comment is not about a commit that came after it. `seen` is when plangate first saw this one.
+    /// A comment is not about a commit that came after it. `seen` is when this one last became the head.
     pub fn is_meant_for(&self, commit: &str, seen: Timestamp) -> bool {
         // GitHub's times have whole seconds.
-        self.commit.as_ref().map_or(seen.as_second() <= self.at.as_second(), |start| commit.starts_with(start))
+        let is_in_time = seen.as_second() <= self.at.as_second();
+        self.commit.as_ref().map_or(is_in_time, |start| commit == start || (is_in_time && commit.starts_with(start)))
     }
 }
 

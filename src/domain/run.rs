@@ -8,6 +8,7 @@ use strum::{Display, EnumIter, EnumString, IntoStaticStr};
 use utoipa::ToSchema;
 
 use super::changes::Counts;
+use super::lock::Remedy;
 use super::revision::{Revision, Source};
 use super::stack::Stack;
 
@@ -117,6 +118,12 @@ pub enum Cause {
     Layout,
     /// It comes from a fork, and nobody has allowed it.
     Fork,
+    /// Its state is locked.
+    Locked,
+    /// Its state's storage cannot be reached.
+    Outage,
+    /// Terraform could not save the state, and the true one is in a file.
+    ErroredState,
 }
 
 #[derive(Debug, Clone, PartialEq, thiserror::Error)]
@@ -151,6 +158,10 @@ pub struct Run {
     pub plan_used: bool,
     /// Someone asked the apply to stop.
     pub stop_requested: bool,
+    /// And then to be killed.
+    pub kill_requested: bool,
+    /// Asked for, and not yet done.
+    pub remedy: Option<Remedy>,
     pub error: Option<String>,
     pub cause: Option<Cause>,
     /// How it ended, in words that are safe to publish.
@@ -173,6 +184,8 @@ impl Run {
             plan: None,
             plan_used: false,
             stop_requested: false,
+            kill_requested: false,
+            remedy: None,
             error: None,
             cause: None,
             outcome: None,
@@ -196,6 +209,16 @@ impl Run {
 
     pub fn is_deploy(&self) -> bool {
         self.kind == RunKind::Deploy
+    }
+
+    /// It goes on by itself once its state can be used.
+    pub fn is_deferred(&self) -> bool {
+        matches!(self.state, RunState::Waiting | RunState::Applying)
+            && matches!(self.cause, Some(Cause::Locked | Cause::Outage))
+    }
+
+    pub fn has_errored_state(&self) -> bool {
+        self.cause == Some(Cause::ErroredState)
     }
 
     pub fn awaits_allowance(&self) -> bool {

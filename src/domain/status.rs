@@ -69,6 +69,10 @@ fn describe(run: &Run) -> String {
     match run.state {
         // One text for both saves a write to GitHub.
         RunState::Queued | RunState::Planning => "Planning".into(),
+        _ if run.is_deferred() && run.cause == Some(super::run::Cause::Locked) => {
+            "Waiting for a lock on the state".into()
+        }
+        _ if run.is_deferred() => "Waiting for the state's storage to answer".into(),
         RunState::Waiting => run.notice.clone().unwrap_or_default(),
         RunState::AwaitingApproval => format!("Waiting for approval: {counts}"),
         RunState::Applying => format!("Applying: {counts}"),

@@ -1,6 +1,7 @@
 //! The one function that moves a run on. Workers, the API and the pages' buttons all ask it.
 
 use super::approval::Quorum;
+use super::lock::Remedy;
 use super::revision::short;
 use super::run::{Cause, Digest, Failure, PlanSummary, Run, RunState};
 
@@ -28,12 +29,26 @@ pub enum Event {
         digest: Digest,
     },
     StartApply(Quorum),
+    /// The state is locked, or out of reach. Nothing has been changed.
+    Defer {
+        cause: Cause,
+        notice: String,
+    },
+    Resume,
     UsePlan,
+    /// Terraform refused the plan, since the state has changed.
+    FindStale,
     FinishApply,
     Fail(Failure),
     /// The apply's outcome is unknown.
     Interrupt {
         message: String,
+        cause: Option<Cause>,
+    },
+    Request(Remedy),
+    FinishRemedy {
+        worked: bool,
+        notice: String,
     },
     /// A person has looked at an interrupted apply and lets the stack go on.
     Resolve,
@@ -45,6 +60,8 @@ pub enum Event {
         by: String,
         reason: Option<String>,
     },
+    /// After a cancel that the apply did not heed.
+    Kill,
     /// The apply ended early because it was asked to.
     Stop,
     Supersede {
@@ -63,6 +80,12 @@ pub enum Refusal {
     PlanUsed,
     #[error("the apply has already been asked to stop")]
     AlreadyStopping,
+    #[error("cancel the apply first; force is for one that does not stop")]
+    NotStopping,
+    #[error("the state is being worked on; wait for that to end")]
+    RemedyUnderWay,
+    #[error("the state that Terraform could not save holds this stack; an admin must push it, or set it aside")]
+    ErroredState,
 }
 
 pub fn transition(run: &Run, event: Event) -> Result<Run, Refusal> {
@@ -75,6 +98,41 @@ pub fn transition(run: &Run, event: Event) -> Result<Run, Refusal> {
     let names_plan = |digest: &Digest| if run.digest() == Some(digest) { Ok(()) } else { Err(Refusal::WrongDigest) };
 
     Ok(match (run.state, event) {
+        (_, Event::FinishRemedy { worked, notice }) if run.remedy.is_some() => {
+            let frees = worked && matches!(run.remedy, Some(Remedy::PushState | Remedy::SetStateAside));
+            Run { remedy: None, cause: run.cause.filter(|_| !frees), notice: Some(notice), ..run.clone() }
+        }
+        // Its stack must not be handed on while a worker is at its state.
+        _ if run.remedy.is_some() => return Err(Refusal::RemedyUnderWay),
+        (state, Event::Request(remedy)) => match remedy {
+            Remedy::PushState | Remedy::SetStateAside if run.cause != Some(Cause::ErroredState) => {
+                return Err(Refusal::WrongState(state));
+            }
+            _ if state == Interrupted || (run.is_deferred() && run.is_deploy()) => {
+                Run { remedy: Some(remedy), ..run.clone() }
+            }
+            _ => return Err(Refusal::WrongState(state)),
+        },
+        (state, Event::Defer { cause, notice })
+            if state == Planning || run.is_deferred() || (state == Applying && !run.plan_used) =>
+        {
+            Run { cause: Some(cause), notice: Some(notice), ..to(if state == Applying { Applying } else { Waiting }) }
+        }
+        (state, Event::Resume) if run.is_deferred() => {
+            Run { cause: None, notice: None, ..to(if state == Applying { Applying } else { Queued }) }
+        }
+        (state, Event::Wait { .. } | Event::StartPlanning | Event::UsePlan) if run.is_deferred() => {
+            return Err(Refusal::WrongState(state));
+        }
+        (Applying, Event::Supersede { commit }) if !run.plan_used => {
+            ended(Superseded, format!("Superseded by {}", short(&commit)), None)
+        }
+        (Applying, Event::FindStale) if run.plan_used => {
+            ended(Superseded, "The state changed after this plan was made, so nothing was applied".into(), None)
+        }
+        (Applying, Event::Kill) if !run.stop_requested => return Err(Refusal::NotStopping),
+        (Applying, Event::Kill) if !run.kill_requested => Run { kill_requested: true, ..run.clone() },
+        (Interrupted, Event::Resolve) if run.cause == Some(Cause::ErroredState) => return Err(Refusal::ErroredState),
         (Waiting, Event::Allow) if run.awaits_allowance() => Run { cause: None, ..to(Queued) },
         (Waiting, Event::Wait { .. } | Event::StartPlanning) if run.awaits_allowance() => {
             return Err(Refusal::WrongState(Waiting));
@@ -102,8 +160,8 @@ pub fn transition(run: &Run, event: Event) -> Result<Run, Refusal> {
             Run { stop_requested: true, ..ended(Applying, format!("Cancelled by {by} during the apply"), reason) }
         }
         (Applying, Event::Stop) if run.stop_requested => to(Cancelled),
-        (Applying, Event::Interrupt { message }) => {
-            Run { error: Some(message), outcome: Some("The apply needs a person".into()), ..to(Interrupted) }
+        (Applying, Event::Interrupt { message, cause }) => {
+            Run { error: Some(message), cause, outcome: Some("The apply needs a person".into()), ..to(Interrupted) }
         }
         (Interrupted, Event::Resolve) => Run { outcome: Some("The apply was interrupted".into()), ..to(Failed) },
         (Queued | Waiting | Planning | AwaitingApproval, Event::Supersede { commit }) => {
@@ -121,73 +179,4 @@ pub fn transition(run: &Run, event: Event) -> Result<Run, Refusal> {
 }
 
 #[cfg(test)]
-mod tests {
-    use proptest::prelude::*;
-    use proptest::test_runner::RngSeed;
-
-    use super::*;
-    use crate::domain::approval::Rule;
-    use crate::domain::run::{RunKind, sample};
-
-    fn events() -> Vec<Event> {
-        let mut events = vec![
-            Event::Wait { reason: "busy".into() },
-            Event::StartPlanning,
-            Event::Requeue,
-            Event::Hold,
-            Event::Allow,
-            Event::FindNoChanges { notice: None },
-            Event::UsePlan,
-            Event::FinishApply,
-            Event::Fail(Failure::new("Failed", "broken")),
-            Event::Interrupt { message: "lost".into() },
-            Event::Resolve,
-            Event::Reject { by: "bob".into(), reason: None },
-            Event::Cancel { by: "bob".into(), reason: None },
-            Event::Stop,
-            Event::Expire,
-            Event::Supersede { commit: "fedcba9876".into() },
-        ];
-        for digest in [Digest("a".into()), Digest("b".into())] {
-            let quorum = Rule { approvals: 0, self_approval: true }.quorum(&digest, &[], &Default::default()).unwrap();
-            let plan = PlanSummary { digest: digest.clone(), counts: Default::default() };
-            events.extend([
-                Event::FinishPlan { plan, notice: None },
-                Event::Approve { digest },
-                Event::StartApply(quorum),
-            ]);
-        }
-        events
-    }
-
-    proptest! {
-        #![proptest_config(ProptestConfig { cases: 3000, rng_seed: RngSeed::Fixed(1), ..Default::default() })]
-
-        #[test]
-        fn no_order_of_events_breaks_a_promise(
-            kind in prop::sample::select(vec![RunKind::Deploy, RunKind::Pull]),
-            start in prop::sample::select(vec![RunState::Queued, RunState::Planning]),
-            events in prop::collection::vec(prop::sample::select(events()), 0..60),
-        ) {
-            let mut run = sample(1, kind, "plans", start);
-            let (mut approved, mut applies) = (None, 0);
-            for event in events {
-                let Ok(next) = transition(&run, event.clone()) else { continue };
-                prop_assert!(!run.state.is_final() || next == run, "a final run moved on");
-                prop_assert!(run.plan.is_none() || next.plan == run.plan, "the plan was swapped");
-                match event {
-                    Event::StartApply(quorum) => approved = Some(quorum.digest().clone()),
-                    Event::UsePlan => {
-                        applies += 1;
-                        prop_assert!(run.is_deploy() && approved.is_some() && approved.as_ref() == run.digest());
-                    }
-                    _ => {}
-                }
-                prop_assert!(applies <= 1, "applied twice");
-                prop_assert!(!(next.plan_used && next.state == RunState::Superseded));
-                prop_assert!(next.state != RunState::Applied || applies == 1);
-                run = next;
-            }
-        }
-    }
-}
+mod tests;

@@ -93,8 +93,10 @@ impl Tree<'_> {
 
 /// The empty path stands for the whole repository.
 fn outward_paths(text: &[u8], own_dir: &str, stack: &str) -> Vec<String> {
-    static CLIMBS: LazyLock<Regex> =
-        LazyLock::new(|| Regex::new(r"\bdirname\(|rev-parse --show-toplevel").expect("a valid pattern"));
+    static CLIMBS: LazyLock<Regex> = LazyLock::new(|| {
+        Regex::new(r"\bdirname\(|rev-parse --show-toplevel|(?:\bworking_dir\b|\bcd |\bpushd ).*\.\.")
+            .expect("a valid pattern")
+    });
     let mut paths = Vec::from_iter(CLIMBS.is_match(text).then(String::new));
     for found in OUTWARD_PATH.captures_iter(text) {
         let (written, start) = (String::from_utf8_lossy(&found["path"]), found.get_match().start());
@@ -141,6 +143,7 @@ mod tests {
             ("command = \"sh ../../scripts/run.sh --now\"", &["scripts/run.sh"]),
             (r#"file("${local.dir}/../x")"#, &[""]),
             ("dirname(path.module)", &[""]),
+            ("cd ../.. && sh tools/x.sh", &[""]),
             ("merge(local.all...) # and so on... for 1..3", &[]),
             ("../../../outside", &[]),
         ] {

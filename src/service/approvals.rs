@@ -1,12 +1,11 @@
 //! Approving a plan, and what else decides whether a waiting plan goes ahead.
 
-use std::collections::HashMap;
-use std::time::Duration;
+use std::collections::BTreeSet;
 
 use jiff::Timestamp;
 
 use super::access::{Right, require};
-use super::lifecycle::{advance, load, record};
+use super::lifecycle::{advance, load};
 use super::{App, Error, Result, people};
 use crate::config::{Environment, Settings};
 use crate::domain::approval::{Approval, Authors};
@@ -139,21 +138,6 @@ pub async fn reconsider_waiting(tx: &mut Tx, settings: &Settings) -> Result<()> 
     Ok(())
 }
 
-/// Ends those of `runs` that have waited too long, and gives the time until the next one has.
-pub async fn expire_overdue(app: &App, runs: &[Run]) -> Result<Option<Duration>> {
-    let (settings, now) = (app.settings(), Timestamp::now());
-    let since: HashMap<_, _> = app.store.read().await?.waiting_since().await?.into_iter().collect();
-    let deadline =
-        |run: &Run| Some(settings.environment(run.repo(), &run.environment)?.plan_expiry.after(*since.get(&run.id)?));
-    for run in runs.iter().filter(|run| deadline(run).is_some_and(|at| at <= now)) {
-        match record(app, run.id, Event::Expire).await {
-            Ok(_) | Err(Error::Conflict(_)) => {}
-            Err(error) => return Err(error),
-        }
-    }
-    Ok(runs.iter().filter_map(|run| Duration::try_from(deadline(run)?.duration_since(now)).ok()).min())
-}
-
 /// The logins that GitHub named as having pushed or written each push that the run would apply.
 async fn authors(db: &mut Db, environment: &Environment, run: &Run) -> Result<Authors> {
     if environment.self_approval {
@@ -171,6 +155,15 @@ async fn authors(db: &mut Db, environment: &Environment, run: &Run) -> Result<Au
                 .filter(|it| it.source.pull.is_some() && it.source.queue.is_none())
                 .map(|it| it.source.author.clone()),
         );
+        // A squash hides who else pushed to the pull request.
+        if let Some(pull) = db.pull_merged_as(run.repo(), commit).await? {
+            let heads: BTreeSet<_> =
+                db.revisions_of_pull(run.repo(), pull.number).await?.into_iter().map(|it| it.source.commit).collect();
+            for head in heads {
+                people.extend(db.hints_about(run.repo(), &head).await?.into_iter().flat_map(Hint::people));
+            }
+            people.push(pull.author);
+        }
         // What a repository held when plangate first saw it was pushed by nobody in particular.
         let ends_a_push =
             revisions.iter().any(|it| it.source.pull.is_none()) && (history.since.is_some() || !people.is_empty());

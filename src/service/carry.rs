@@ -7,7 +7,7 @@ use crate::domain::audit::{AuditEntry, DAEMON};
 use crate::domain::changes::Changes;
 use crate::domain::fingerprint::{Difference, Fingerprint};
 use crate::domain::revision::History;
-use crate::domain::run::{Run, RunId, RunState};
+use crate::domain::run::Run;
 use crate::store::{Db, Tx};
 
 pub struct Precedent {
@@ -23,17 +23,20 @@ pub async fn find(
     plan: (&Fingerprint, &Changes),
 ) -> Result<Option<Precedent>> {
     let mut db = app.store.read().await?;
-    let Some((earlier, is_unspent)) = precedent(&mut db, run, plan.0).await? else { return Ok(None) };
+    let Some(earlier) = precedent(&mut db, run, plan.0).await? else { return Ok(None) };
     let (fingerprint, changes) = (db.document(earlier.id).await?, db.document(earlier.id).await?);
     let (Some(fingerprint), Some(changes)) = (fingerprint, changes) else { return Ok(None) };
     let approvals = db.approvals(earlier.id).await?;
+    // An approval is good for one apply, and a rejection or a cancellation uses it up too.
+    let spent_until =
+        db.last_decided_deploy(&run.slot()).await?.filter(|_| run.is_deploy()).map(|decided| decided.created_at);
     drop(db);
     let approvers = approvals.iter().map(|approval| approval.login.clone()).collect();
     let difference = Difference::new(earlier.id, approvers, (&fingerprint, &changes), plan);
 
     let mut carried = Vec::new();
-    if environment.carry_approval && is_unspent && fingerprint == *plan.0 {
-        for approval in approvals {
+    if environment.carry_approval && !earlier.is_deploy() && fingerprint == *plan.0 {
+        for approval in approvals.into_iter().filter(|given| spent_until.is_none_or(|until| given.at > until)) {
             match people::confirm(app, &approval.login, &environment.approvers).await {
                 Ok(who) => carried.extend(
                     who.listed_as(&environment.approvers).map(|it| Approval { listed_as: it.into(), ..approval }),
@@ -60,20 +63,24 @@ pub async fn record(tx: &mut Tx, run: &Run, Precedent { difference, carried }: P
     Ok(tx.save_document(run.id, &difference).await?)
 }
 
-/// The approved run that this one follows, and whether its approvals may still be carried.
-async fn precedent(db: &mut Db, run: &Run, fingerprint: &Fingerprint) -> Result<Option<(Run, bool)>> {
+/// Takes back every approval of the run's pull request, for this stack and environment.
+pub async fn withdraw(tx: &mut Tx, run: &Run, actor: &str, reason: Option<String>) -> Result<()> {
+    let earlier = tx.approved_before(run).await?;
+    for approved in earlier.iter().chain([run]).filter(|it| it.source().line() == run.source().line()) {
+        for approval in tx.approvals(approved.id).await? {
+            tx.remove_approval(approved.id, &approval.login).await?;
+        }
+    }
+    Ok(tx.audit(AuditEntry::new(actor, "withdraw_approvals").on(run).saying(reason)).await?)
+}
+
+/// The approved run that this one follows.
+async fn precedent(db: &mut Db, run: &Run, fingerprint: &Fingerprint) -> Result<Option<Run>> {
     let approved = db.approved_before(run).await?;
     if !run.is_deploy() {
-        return Ok(approved
-            .into_iter()
-            .find(|earlier| earlier.source().line() == run.source().line())
-            .map(|it| (it, true)));
+        return Ok(approved.into_iter().find(|earlier| earlier.source().line() == run.source().line()));
     }
-    let deployment = db.deployment(&run.slot()).await?;
-    let last_deployed = deployment.and_then(|it| it.settled).map_or(RunId(0), |settled| settled.id);
-    // An approval is good for one apply, and a rejection or a cancellation uses it up too.
-    let last_decided = approved.iter().find(|it| it.is_deploy() && it.state != RunState::Superseded).map(|it| it.id);
-    let last_decided = last_decided.unwrap_or(RunId(0)).max(last_deployed);
+    let last_deployed = db.deployment(&run.slot()).await?.and_then(|it| it.settled).map(|settled| settled.id);
     let history: History = db.document(run.id).await?.unwrap_or_default();
     let is_brought = |commit: &String| history.commits.iter().any(|brought| brought.id == *commit);
 
@@ -84,19 +91,19 @@ async fn precedent(db: &mut Db, run: &Run, fingerprint: &Fingerprint) -> Result<
             continue;
         }
         lines.push(earlier.source().pull);
-        let is_recent = earlier.id > last_decided;
+        let is_recent = Some(earlier.id) > last_deployed;
         let Some(number) = earlier.source().pull else {
-            nearest = nearest.or(is_recent.then_some((earlier, false)));
+            nearest = nearest.or(is_recent.then_some(earlier));
             continue;
         };
         let Some(pull) = db.pull(run.repo(), number).await?.filter(|pull| pull.merged != Some(false)) else { continue };
-        // Word of the merge may come after its push, so an equal plan is evidence enough.
-        if is_recent && db.document::<Fingerprint>(earlier.id).await?.as_ref() == Some(fingerprint) {
-            return Ok(Some((earlier, true)));
-        }
         let is_merged =
             is_brought(&pull.head_commit) || pull.merge_commit.as_ref().map_or(!pull.open && is_recent, is_brought);
-        nearest = nearest.or(is_merged.then_some((earlier, false)));
+        // Word of the merge may come after its push, so an equal plan is evidence enough.
+        if (is_merged || is_recent) && db.document::<Fingerprint>(earlier.id).await?.as_ref() == Some(fingerprint) {
+            return Ok(Some(earlier));
+        }
+        nearest = nearest.or(is_merged.then_some(earlier));
     }
     Ok(nearest)
 }

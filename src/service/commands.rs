@@ -17,12 +17,16 @@ pub async fn obey(app: &App, repo: &Repo, hint: &Hint) -> Result<()> {
 }
 
 async fn comment(app: &App, repo: &Repo, command: &Command) -> Result<()> {
-    let (mut db, line) = (app.store.read().await?, (Some(command.pull), None));
-    let current = db.current_revisions(&repo.name).await?;
-    let Some(revision) = current.iter().find(|revision| revision.source.line() == line) else { return Ok(()) };
+    let mut db = app.store.read().await?;
+    let revisions = db.revisions_of_pull(&repo.name, command.pull).await?;
+    let Some(revision) = revisions.last().filter(|it| it.standing == Standing::Current) else { return Ok(()) };
     let runs = db.runs_of_commit(&repo.name, &revision.source.commit).await?;
     drop(db);
-    let seen = runs.iter().map(|run| run.created_at).min();
+    let first =
+        revisions.iter().rev().take_while(|it| it.source.commit == revision.source.commit).last().unwrap_or(revision);
+    let since_then =
+        runs.iter().filter(|run| run.revision.id >= first.id && run.source().line() == revision.source.line());
+    let seen = since_then.map(|run| run.created_at).min();
     if !seen.is_some_and(|seen| command.is_meant_for(&revision.source.commit, seen)) {
         tracing::info!(by = command.by, pull = command.pull, "ignored a comment about another commit");
         return Ok(());
@@ -62,7 +66,7 @@ async fn rerun(app: &App, repo: &Repo, commit: &str, check: Option<&str>, by: &s
 
 fn excuse(outcome: Result<Run>, who: &Identity) -> Result<()> {
     match outcome {
-        Err(error @ (Error::Internal(_) | Error::Unavailable(_))) => return Err(error),
+        Err(error @ Error::Internal(_)) => return Err(error),
         Err(refusal) => tracing::info!(by = who.login, "ignored a request from GitHub: {refusal}"),
         Ok(_) => {}
     }

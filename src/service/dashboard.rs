@@ -15,12 +15,17 @@ pub struct Board {
     pub stacks: Vec<(String, Vec<Option<Deployment>>)>,
 }
 
-/// The plans that the person can approve, and the interrupted applies that they can see to. Oldest first.
+/// The plans that the person can approve, the forks they can allow, and the interrupted applies that they can see to. Oldest first.
 pub async fn waiting_for(app: &App, who: &Identity) -> Result<Vec<Run>> {
     let (runs, mut waiting) = (app.store.read().await?.unswept_runs().await?, Vec::new());
-    for run in runs.into_iter().filter(|run| matches!(run.state, RunState::AwaitingApproval | RunState::Interrupted)) {
+    let may_wait =
+        |run: &Run| matches!(run.state, RunState::AwaitingApproval | RunState::Interrupted) || run.awaits_allowance();
+    for run in runs.into_iter().filter(may_wait) {
         let choices = decisions::choices(app, who, &run).await?;
-        if choices.approve || (run.state == RunState::Interrupted && choices.replan) {
+        if choices.approve
+            || choices.allow
+            || (run.state == RunState::Interrupted && (choices.replan || choices.check_lock))
+        {
             waiting.push(run);
         }
     }

@@ -2,9 +2,10 @@
 
 use super::access::{Right, require};
 use super::lifecycle::{advance, load, report};
-use super::{App, Error, Result, approvals, tidy};
-use crate::domain::audit::AuditEntry;
+use super::{App, Error, Result, approvals, carry, tidy};
+use crate::domain::audit::{AuditEntry, DAEMON};
 use crate::domain::identity::Identity;
+use crate::domain::lock::Remedy;
 use crate::domain::revision::Standing;
 use crate::domain::run::{Cause, Run, RunId, RunState, latest};
 use crate::domain::transition::{Event, transition};
@@ -20,6 +21,11 @@ pub struct Choices {
     pub allow: bool,
     pub reject: bool,
     pub cancel: bool,
+    /// End an apply that has not heeded a cancel.
+    pub kill: bool,
+    pub check_lock: bool,
+    /// Unlock, and deal with an errored state.
+    pub mend_state: bool,
     pub replan: bool,
     pub release_state: bool,
 }
@@ -39,8 +45,12 @@ pub async fn choices(app: &App, who: &Identity, run: &Run) -> Result<Choices> {
         approve: matches!(approval, Some(Ok(()))),
         hindrance: approval.and_then(Result::err).map(|refusal| refusal.to_string()),
         allow: has(Right::Approve) && transition(run, Event::Allow).is_ok(),
-        reject: may_operate(Event::Reject { by: who.login.clone(), reason: None }),
+        reject: may_operate(Event::Reject { by: who.login.clone(), reason: None })
+            || (has(Right::Operate) && has_approvals_to_carry(&mut db, run).await?),
         cancel: may_operate(Event::Cancel { by: who.login.clone(), reason: None }),
+        kill: may_operate(Event::Kill),
+        check_lock: may_operate(Event::Request(Remedy::CheckLock)),
+        mend_state: has(Right::Administer) && may_operate(Event::Request(Remedy::CheckLock)),
         replan: has(Right::Operate) && check_replan(&mut db, run).await.is_ok(),
         release_state: has(Right::Administer) && run.cause == Some(Cause::Binding),
     })
@@ -54,10 +64,24 @@ pub async fn cancel(app: &App, who: &Identity, id: RunId, reason: Option<String>
     operate(app, who, id, Event::Cancel { by: who.login.clone(), reason: tidy(reason)? }).await
 }
 
+async fn has_approvals_to_carry(db: &mut Db, run: &Run) -> Result<bool> {
+    Ok(run.state == RunState::Planned && !db.approvals(run.id).await?.is_empty())
+}
+
+/// Ends the apply's whole process group. Its outcome is then unknown.
+pub async fn kill(app: &App, who: &Identity, id: RunId) -> Result<Run> {
+    operate(app, who, id, Event::Kill).await
+}
+
 async fn operate(app: &App, who: &Identity, id: RunId, event: Event) -> Result<Run> {
     let mut tx = app.store.write().await?;
     require(&app.settings(), who, Right::Operate, &load(&mut tx, id).await?)?;
-    let run = advance(&mut tx, id, event, &who.login).await?;
+    let run = match (load(&mut tx, id).await?, event) {
+        (run, Event::Reject { reason, .. }) if has_approvals_to_carry(&mut tx, &run).await? => {
+            carry::withdraw(&mut tx, &run, &who.login, reason).await.map(|()| run)?
+        }
+        (_, event) => advance(&mut tx, id, event, &who.login).await?,
+    };
     tx.commit().await?;
     Ok(run)
 }
@@ -96,9 +120,20 @@ pub(super) async fn replan_for(app: &App, actor: &str, id: RunId) -> Result<Run>
     Ok(new)
 }
 
+/// After Terraform has refused a plan as stale: the new one needs approval of its own.
+pub async fn replace_stale(app: &App, id: RunId) -> Result<()> {
+    let mut tx = app.store.write().await?;
+    let stale = advance(&mut tx, id, Event::FindStale, DAEMON).await?;
+    if stale.revision.standing == Standing::Current {
+        tx.add_run(&stale.revision, &stale.environment, &stale.stack).await?;
+        report(&mut tx, stale.source()).await?;
+    }
+    Ok(tx.commit().await?)
+}
+
 async fn check_replan(db: &mut Db, run: &Run) -> Result<()> {
     let refusal = match run.state {
-        RunState::Interrupted => return Ok(()),
+        RunState::Interrupted => return Ok(transition(run, Event::Resolve).map(drop)?),
         state if state.is_under_way() && state != RunState::AwaitingApproval => "it is still under way",
         _ if run.revision.standing != Standing::Current => "its commit is no longer the newest",
         _ if run.cause == Some(Cause::Layout) => "plangate.toml must be mended first",

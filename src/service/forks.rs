@@ -11,7 +11,14 @@ use crate::domain::transition::Event;
 use crate::store::Db;
 
 pub async fn may_be_planned(db: &mut Db, run: &Run) -> anyhow::Result<bool> {
-    Ok(!run.source().fork || db.is_allowed(run).await?)
+    let source = run.source();
+    if !source.fork || db.is_allowed(run, &source.commit).await? {
+        return Ok(true);
+    }
+    // A merge queue adds nothing of the fork's but its head.
+    let Some(number) = source.pull.filter(|_| source.queue.is_some()) else { return Ok(false) };
+    let Some(pull) = db.pull(run.repo(), number).await? else { return Ok(false) };
+    db.is_allowed(run, &pull.head_commit).await
 }
 
 /// After the names of a commit that was not allowed when its run began.

@@ -61,7 +61,8 @@ async fn announce(tx: &mut Tx, before: &Run, run: &Run) -> anyhow::Result<()> {
 async fn follow_with_stages(tx: &mut Tx, run: &Run) -> anyhow::Result<()> {
     match run.state {
         RunState::Queued => tx.forget_stages(run.id).await,
-        RunState::Waiting | RunState::Planning => Ok(()),
+        RunState::Waiting => tx.finish_stage(run.id, StageStatus::Skipped, None).await,
+        RunState::Planning => Ok(()),
         RunState::AwaitingApproval => tx.start_stage(run.id, StageName::Approval).await,
         RunState::Applying => {
             let approvers: Vec<_> = tx.approvals(run.id).await?.into_iter().map(|approval| approval.login).collect();

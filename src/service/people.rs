@@ -13,10 +13,14 @@ use crate::domain::identity::{self, Identity};
 /// How long an answer serves for viewing; and how long if GitHub is down. An approval always asks anew.
 const FRESH: Duration = Duration::from_secs(300);
 const USABLE: Duration = Duration::from_secs(3600);
+const PAUSE_AFTER_FAILURE: Duration = Duration::from_secs(30);
 
-/// By team and login.
 #[derive(Default)]
-pub struct Memberships(Mutex<HashMap<(String, String), (bool, Instant)>>);
+pub struct Memberships {
+    /// By team and login.
+    answers: Mutex<HashMap<(String, String), (bool, Instant)>>,
+    failed_at: Mutex<Option<Instant>>,
+}
 
 pub async fn identify(app: &App, login: &str) -> Identity {
     let (who, settings) = (Identity::new(login), app.settings());
@@ -47,17 +51,13 @@ fn teams_among<'a>(people: impl IntoIterator<Item = &'a String>) -> BTreeSet<Str
 }
 
 async fn recall(app: &App, team: &str, login: &str) -> bool {
-    match locked(&app.memberships.0).get(&(team.into(), login.into())).copied() {
-        Some((is_in, asked)) if asked.elapsed() < FRESH => return is_in,
-        _ => {}
+    let known = locked(&app.memberships.answers).get(&(team.into(), login.into())).copied();
+    let is_down = locked(&app.memberships.failed_at).is_some_and(|at| at.elapsed() < PAUSE_AFTER_FAILURE);
+    let remembered = known.is_some_and(|(is_in, asked)| is_in && asked.elapsed() < USABLE);
+    if is_down || known.is_some_and(|(_, asked)| asked.elapsed() < FRESH) {
+        return remembered;
     }
-    match ask(app, team, login).await {
-        Ok(is_in) => is_in,
-        Err(_) => {
-            let known = locked(&app.memberships.0).get(&(team.into(), login.into())).copied();
-            known.is_some_and(|(is_in, asked)| is_in && asked.elapsed() < USABLE)
-        }
-    }
+    ask(app, team, login).await.unwrap_or(remembered)
 }
 
 async fn ask(app: &App, team: &str, login: &str) -> Result<bool> {
@@ -65,7 +65,8 @@ async fn ask(app: &App, team: &str, login: &str) -> Result<bool> {
     let answer = if identity::is_login(login) { github.is_member(org, slug, login).await } else { Ok(false) };
     let answer = answer.map_err(|error| format!("cannot tell who is in {team}: {error}"));
     app.set_problem(None, "teams", answer.clone().err());
+    *locked(&app.memberships.failed_at) = answer.is_err().then(Instant::now);
     let is_in = answer.map_err(Error::Unavailable)?;
-    locked(&app.memberships.0).insert((team.into(), login.into()), (is_in, Instant::now()));
+    locked(&app.memberships.answers).insert((team.into(), login.into()), (is_in, Instant::now()));
     Ok(is_in)
 }

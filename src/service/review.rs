@@ -8,6 +8,7 @@ use super::{App, Result, approvals};
 use crate::domain::approval::{Approval, Freeze};
 use crate::domain::fingerprint::Difference;
 use crate::domain::identity::Identity;
+use crate::domain::lock::Lock;
 use crate::domain::revision::History;
 use crate::domain::run::{Run, RunKind, RunState};
 
@@ -21,6 +22,8 @@ pub struct Review {
     /// Only while it holds this run up.
     pub freeze: Option<Freeze>,
     pub history: History,
+    /// Only while it is in this run's way.
+    pub lock: Option<Lock>,
     pub difference: Option<Difference>,
     /// An earlier run deployed this stack to this environment.
     pub applied_before: bool,
@@ -45,6 +48,9 @@ pub async fn of(app: &App, who: &Identity, run: &Run) -> Result<Review> {
         applied_before: !db.find_runs(&[run.repo()], &earlier_applies, 1).await?.is_empty(),
         ..Review::default()
     };
+    if run.state == RunState::Interrupted || run.is_deferred() {
+        review.lock = db.document(run.id).await?.flatten();
+    }
     if run.is_deploy() && run.state.is_under_way() && !run.plan_used {
         review.freeze = db.freeze(run.repo(), &run.environment).await?;
     }

@@ -7,7 +7,7 @@ use crate::domain::audit::{AuditEntry, DAEMON};
 use crate::domain::revision::{Hint, Revision, Source, Standing};
 use crate::domain::run::{Cause, Failure, RunState};
 use crate::domain::stack::Stack;
-use crate::domain::transition::Event;
+use crate::domain::transition::{Event, transition};
 use crate::store::Tx;
 
 /// The stack whose run fails when a commit's stacks cannot be told, so that the error has a page and a status.
@@ -60,7 +60,9 @@ pub async fn retire(tx: &mut Tx, revision: &Revision, successor: Option<&Source>
         tx.audit(AuditEntry::new(DAEMON, "leave_commit").in_repo(repo).saying(commit.clone())).await?;
     }
     for run in tx.runs_of_revision(revision.id).await? {
-        if run.state.is_under_way() && run.state != RunState::Applying {
+        // An approved plan goes ahead, unless it is held up and would then apply long after its time.
+        let is_held_up = run.is_deferred() || tx.freeze(run.repo(), &run.environment).await?.is_some();
+        if (run.state != RunState::Applying || is_held_up) && transition(&run, event.clone()).is_ok() {
             advance(tx, run.id, event.clone(), DAEMON).await?;
         }
     }

@@ -25,6 +25,11 @@ impl Db {
         sqlx::query(sql).bind(repo).fetch_all(self.link()).await?.iter().map(|row| row.json("body")).collect()
     }
 
+    pub async fn pull_merged_as(&mut self, repo: &str, commit: &str) -> Result<Option<PullRequest>> {
+        let query = sqlx::query("SELECT body FROM pulls WHERE merge_sha = $1 AND repo = $2").bind(commit).bind(repo);
+        query.fetch_optional(self.link()).await?.map(|row| row.json("body")).transpose()
+    }
+
     pub async fn pull(&mut self, repo: &str, number: i64) -> Result<Option<PullRequest>> {
         let query = sqlx::query("SELECT body FROM pulls WHERE repo = $1 AND number = $2").bind(repo).bind(number);
         query.fetch_optional(self.link()).await?.map(|row| row.json("body")).transpose()
@@ -47,10 +52,11 @@ impl Tx {
     }
 
     pub async fn save_pull(&mut self, repo: &str, pull: &PullRequest) -> Result<()> {
-        let sql = "INSERT INTO pulls (repo, number, is_open, body) VALUES ($1, $2, $3, $4)
-                   ON CONFLICT (repo, number) DO UPDATE SET is_open = excluded.is_open, body = excluded.body";
+        let sql = "INSERT INTO pulls (repo, number, is_open, body, merge_sha) VALUES ($1, $2, $3, $4, $5)
+                   ON CONFLICT (repo, number) DO UPDATE
+                   SET is_open = excluded.is_open, body = excluded.body, merge_sha = excluded.merge_sha";
         let query = sqlx::query(sql).bind(repo).bind(pull.number).bind(i64::from(pull.open));
-        query.bind(serde_json::to_string(pull)?).execute(self.link()).await?;
+        query.bind(serde_json::to_string(pull)?).bind(pull.merge_commit.as_deref()).execute(self.link()).await?;
         Ok(())
     }
 }

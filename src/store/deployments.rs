@@ -25,6 +25,14 @@ impl Db {
         Ok(Some(Deployment { latest, settled }))
     }
 
+    /// The newest deploy whose apply began.
+    pub async fn last_attempt(&mut self, slot: &Slot) -> Result<Option<RunId>> {
+        let query =
+            sqlx::query("SELECT attempted FROM deployments WHERE repo = $1 AND environment = $2 AND stack = $3");
+        let row = query.bind(&slot.repo).bind(&slot.environment).bind(&slot.stack).fetch_optional(self.link()).await?;
+        Ok(row.map(|row| row.maybe_number("attempted")).transpose()?.flatten().map(RunId))
+    }
+
     /// By stack, then environment.
     pub async fn deployments(&mut self, repo: &str) -> Result<Vec<Deployment>> {
         let query = sqlx::query("SELECT * FROM deployments WHERE repo = $1 ORDER BY stack, environment").bind(repo);

@@ -1,5 +1,7 @@
 //! What hangs off a run: stages, approvals and documents.
 
+use std::collections::HashMap;
+
 use anyhow::Result;
 use jiff::Timestamp;
 use serde::Serialize;
@@ -8,8 +10,10 @@ use serde::de::DeserializeOwned;
 use super::row::Columns;
 use super::{Db, Tx};
 use crate::domain::approval::Approval;
+use crate::domain::backend::Backend;
 use crate::domain::changes::Changes;
 use crate::domain::fingerprint::{Difference, Fingerprint};
+use crate::domain::lock::Lock;
 use crate::domain::names::Report;
 use crate::domain::revision::History;
 use crate::domain::run::{Digest, RunId};
@@ -40,6 +44,16 @@ impl Document for Difference {
     const NAME: &'static str = "difference";
 }
 
+/// The state that the run uses, with only such settings as the apply identity may be given.
+impl Document for Backend {
+    const NAME: &'static str = "backend";
+}
+
+/// As it was last seen.
+impl Document for Option<Lock> {
+    const NAME: &'static str = "lock";
+}
+
 impl Db {
     pub async fn stages(&mut self, run: RunId) -> Result<Vec<Stage>> {
         let rows = sqlx::query("SELECT * FROM stages WHERE run_id = $1").bind(run.0).fetch_all(self.link()).await?;
@@ -57,12 +71,14 @@ impl Db {
         Ok(stages)
     }
 
-    /// Since when each waiting plan has waited.
-    pub async fn waiting_since(&mut self) -> Result<Vec<(RunId, Timestamp)>> {
-        let sql = "SELECT run_id, started_at FROM runs JOIN stages ON stages.run_id = runs.id
-                   WHERE state = 'awaiting_approval' AND name = 'approval'";
+    /// The stage that each run is in, and since when.
+    pub async fn running_stages(&mut self) -> Result<HashMap<RunId, (StageName, Timestamp)>> {
+        let sql = "SELECT run_id, name, started_at FROM runs JOIN stages ON stages.run_id = runs.id
+                   WHERE swept = 0 AND status = 'running'";
         let rows = sqlx::query(sql).fetch_all(self.link()).await?;
-        rows.iter().map(|row| Ok((RunId(row.number("run_id")?), row.time("started_at")?))).collect()
+        rows.iter()
+            .map(|row| Ok((RunId(row.number("run_id")?), (row.word("name")?, row.time("started_at")?))))
+            .collect()
     }
 
     pub async fn approvals(&mut self, run: RunId) -> Result<Vec<Approval>> {

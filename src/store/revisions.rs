@@ -35,9 +35,15 @@ impl Db {
         sqlx::query(sql).bind(commit).bind(repo).fetch_all(self.link()).await?.iter().map(revision).collect()
     }
 
-    pub async fn is_allowed(&mut self, run: &Run) -> Result<bool> {
+    /// Oldest first, without those of the merge queue.
+    pub async fn revisions_of_pull(&mut self, repo: &str, pull: i64) -> Result<Vec<Revision>> {
+        let sql = "SELECT id AS revision_id, revisions.* FROM revisions WHERE repo = $1 AND pull = $2 AND queue IS NULL ORDER BY id";
+        sqlx::query(sql).bind(repo).bind(pull).fetch_all(self.link()).await?.iter().map(revision).collect()
+    }
+
+    pub async fn is_allowed(&mut self, run: &Run, commit: &str) -> Result<bool> {
         let query = sqlx::query("SELECT repo FROM allowances WHERE repo = $1 AND commit_sha = $2 AND environment = $3");
-        let query = query.bind(run.repo()).bind(&run.source().commit).bind(&run.environment);
+        let query = query.bind(run.repo()).bind(commit).bind(&run.environment);
         Ok(query.fetch_optional(self.link()).await?.is_some())
     }
 }

@@ -9,7 +9,7 @@ use super::revisions::revision;
 use super::row::Columns;
 use super::{Db, Tx};
 use crate::domain::revision::{Revision, RevisionId};
-use crate::domain::run::{Run, RunId, RunKind, RunState};
+use crate::domain::run::{Run, RunId, RunKind, RunState, Slot};
 use crate::domain::stack::Stack;
 
 macro_rules! select_runs {
@@ -48,6 +48,8 @@ fn run(row: &AnyRow) -> Result<Run> {
         plan: row.json("plan")?,
         plan_used: row.flag("plan_used")?,
         stop_requested: row.flag("stop_requested")?,
+        kill_requested: row.flag("kill_requested")?,
+        remedy: row.json("remedy")?,
         error: row.maybe_text("error")?,
         cause: row.maybe_text("cause")?.map(|cause| cause.parse()).transpose()?,
         outcome: row.maybe_text("outcome")?,
@@ -106,6 +108,16 @@ impl Db {
         query.fetch_all(self.link()).await?.iter().map(run).collect()
     }
 
+    /// The stack's newest deploy that began to apply, or was turned down or left to expire.
+    pub async fn last_decided_deploy(&mut self, slot: &Slot) -> Result<Option<Run>> {
+        let sql = select_runs!(
+            "WHERE environment = $1 AND stack = $2 AND repo = $3 AND kind = 'deploy'
+             AND (plan_used = 1 OR state IN ('rejected', 'cancelled', 'expired')) ORDER BY runs.id DESC LIMIT 1"
+        );
+        let query = sqlx::query(sql).bind(&slot.environment).bind(&slot.stack).bind(&slot.repo);
+        query.fetch_optional(self.link()).await?.as_ref().map(run).transpose()
+    }
+
     /// The runs that the repository's deployments point at.
     pub(super) async fn deployed_runs(&mut self, repo: &str) -> Result<Vec<Run>> {
         let sql = select_runs!(
@@ -132,7 +144,7 @@ impl Tx {
 
     pub async fn save_run(&mut self, run: &Run) -> Result<()> {
         let sql = "UPDATE runs SET state = $2, plan = $3, plan_used = $4, stop_requested = $5, error = $6, cause = $7,
-                   outcome = $8, notice = $9, updated_at = $10 WHERE id = $1";
+                   outcome = $8, notice = $9, updated_at = $10, kill_requested = $11, remedy = $12 WHERE id = $1";
         sqlx::query(sql)
             .bind(run.id.0)
             .bind(run.state.to_string())
@@ -144,6 +156,8 @@ impl Tx {
             .bind(run.outcome.as_deref())
             .bind(run.notice.as_deref())
             .bind(run.updated_at.as_millisecond())
+            .bind(i64::from(run.kill_requested))
+            .bind(run.remedy.as_ref().map(serde_json::to_string).transpose()?)
             .execute(self.link())
             .await?;
         self.note_deploy(run).await

@@ -39,6 +39,11 @@ impl StateFile {
         }
     }
 
+    /// Whether this is `other`, or follows from it.
+    pub fn holds(&self, other: &Self) -> bool {
+        self.lineage == other.lineage && self.serial >= other.serial
+    }
+
     pub fn is_empty(&self) -> bool {
         self.resources.is_empty() && self.outputs.is_empty()
     }

@@ -83,7 +83,7 @@ async fn copy(job: &Job, binary: &Path, file: &Path, backend: &Backend, log: &St
     let local = StateFile::read(file)?.context("the local state is missing")?;
     bindings::check(&mut job.app.store.read().await?, &job.run, &backend.location()).await?;
     let terraform = open_apart(job, binary, backend, log).await?;
-    let holds_it = |remote: &StateFile| remote.lineage == local.lineage && remote.serial >= local.serial;
+    let holds_it = |remote: &StateFile| remote.holds(&local);
     let remote = terraform.pull_state(log).await?.filter(|remote| !remote.is_empty());
     if !remote.as_ref().is_some_and(holds_it) {
         let is_ours = remote.is_none_or(|remote| remote.lineage == local.lineage);

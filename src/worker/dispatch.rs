@@ -2,38 +2,50 @@
 
 use std::collections::HashMap;
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use anyhow::Result;
+use jiff::Timestamp;
 use tokio::task::{self, JoinSet};
 use tokio_util::sync::CancellationToken;
 use tracing::Instrument;
 
 use super::job::Job;
-use super::{apply, blocking, plan};
-use crate::config::{Environment, Settings, StateSetting};
-use crate::domain::audit::DAEMON;
-use crate::domain::gate::{Gate, gate};
-use crate::domain::run::{Run, RunId, RunState, Slot, latest};
+use super::schedule::{self, Step, Work};
+use super::{apply, backoff, blocking, hindrance, plan, remedy};
+use crate::config::Settings;
+use crate::domain::run::{Run, RunId, Slot};
 use crate::domain::transition::Event;
 use crate::process::Process;
 use crate::service::lifecycle::record;
-use crate::service::{self, App, approvals};
+use crate::service::{self, App, approvals, deadlines};
 
 const RETRY: Duration = Duration::from_secs(5);
+const LONGEST_DEFERRAL: Duration = Duration::from_secs(30);
 
 struct Task {
     id: task::Id,
     /// The workspace that a deploy occupies until its task has ended, even if the run has ended first.
     slot: Option<Slot>,
-    is_apply: bool,
+    work: Work,
     stop: CancellationToken,
+}
+
+/// When a deferred run's state is next looked at.
+struct Patience {
+    /// Any change to the run, such as an unlock, is a reason to look at once.
+    updated_at: Timestamp,
+    looks: u32,
+    due: Instant,
 }
 
 pub struct Dispatcher {
     app: Arc<App>,
     tasks: HashMap<RunId, Task>,
     running: JoinSet<()>,
+    patience: HashMap<RunId, Patience>,
+    /// The settings by which the waiting plans were last judged.
+    judged_by: Option<Arc<Settings>>,
 }
 
 impl Dispatcher {
@@ -43,16 +55,19 @@ impl Dispatcher {
         let planning = runs.iter().filter(|run| !run.plan_used);
         let processes: Vec<_> = planning.flat_map(|run| Process::all_in(&app.data.files(run.id).processes())).collect();
         futures_util::future::try_join_all(processes.iter().map(Process::end)).await?;
-        Ok(Self { app, tasks: HashMap::new(), running: JoinSet::new() })
+        Ok(Self { app, tasks: HashMap::new(), running: JoinSet::new(), patience: HashMap::new(), judged_by: None })
     }
 
     /// On `shutdown`, stops the plans and returns once the applies have ended too.
     pub async fn run(mut self, shutdown: CancellationToken) -> Result<()> {
         let (mut commits, mut settings) = (self.app.store.subscribe(), self.app.watch_settings());
-        let mut rules_in_use = None;
-        while !shutdown.is_cancelled() {
-            let outcome = self.turn(&mut rules_in_use).await;
-            let pause = outcome.as_ref().map_or(Some(RETRY), |next_expiry| *next_expiry);
+        loop {
+            let is_draining = shutdown.is_cancelled();
+            if is_draining && self.tasks.is_empty() {
+                return Ok(());
+            }
+            let outcome = self.pass(is_draining).await;
+            let pause = outcome.as_ref().map_or(Some(RETRY), |until_due| *until_due);
             self.app.set_problem(
                 None,
                 "dispatch",
@@ -61,7 +76,7 @@ impl Dispatcher {
             tokio::select! {
                 _ = commits.changed() => {}
                 _ = settings.changed() => {}
-                () = shutdown.cancelled() => {}
+                () = shutdown.cancelled(), if !is_draining => {}
                 () = tokio::time::sleep(pause.unwrap_or_default()), if pause.is_some() => {}
                 Some(ended) = self.running.join_next_with_id() => {
                     let id = ended.map_or_else(|panic| panic.id(), |(id, ())| id);
@@ -69,118 +84,78 @@ impl Dispatcher {
                 }
             }
         }
-        self.tasks.values().filter(|task| !task.is_apply).for_each(|task| task.stop.cancel());
-        while self.running.join_next().await.is_some() {}
-        Ok(())
     }
 
-    /// Gives the time until the next waiting plan expires.
-    async fn turn(&mut self, rules_in_use: &mut Option<Arc<Settings>>) -> Result<Option<Duration>> {
+    /// Gives the time until something is next due.
+    async fn pass(&mut self, is_draining: bool) -> Result<Option<Duration>> {
         let settings = self.app.settings();
-        if !rules_in_use.as_ref().is_some_and(|in_use| Arc::ptr_eq(in_use, &settings)) {
+        if !self.judged_by.as_ref().is_some_and(|earlier| Arc::ptr_eq(earlier, &settings)) {
             let mut tx = self.app.store.write().await?;
             approvals::reconsider_waiting(&mut tx, &settings).await?;
             tx.commit().await?;
-            *rules_in_use = Some(settings.clone());
+            self.judged_by = Some(settings.clone());
         }
         let runs = self.app.store.read().await?.unswept_runs().await?;
-        let next_expiry = approvals::expire_overdue(&self.app, &runs).await?;
-        self.pass(runs, settings).await.map(|()| next_expiry)
-    }
+        let next_deadline = deadlines::enforce(&self.app, &runs).await?;
+        self.patience.retain(|id, it| runs.iter().any(|run| run.id == *id && run.updated_at == it.updated_at));
 
-    async fn pass(&mut self, runs: Vec<Run>, settings: Arc<Settings>) -> Result<()> {
-        let (ended, unfinished): (Vec<_>, Vec<_>) = runs.into_iter().partition(|run| run.state.is_final());
-        // An approved plan goes first: a person is watching it.
-        let (applying, others): (Vec<_>, Vec<_>) = unfinished.iter().partition(|run| run.state == RunState::Applying);
-        for run in applying.into_iter().chain(others).chain(&ended) {
-            match self.tasks.get(&run.id) {
-                Some(task) if run.stop_requested || run.state.is_final() => task.stop.cancel(),
-                Some(_) => {}
-                None => match self.attend(run, &unfinished, &settings).await {
+        let mut schedule = schedule::Schedule::new(&self.app, &settings, &runs);
+        for run in schedule::in_turn(&runs, |run| self.tasks.contains_key(&run.id)) {
+            if let Some(task) = self.tasks.get(&run.id) {
+                self.steer(task, run, is_draining)?;
+            } else if !is_draining {
+                let step = schedule.next_step(run).await?;
+                match self.take(step, run, &settings).await {
                     // The run has moved on since it was read, and that has caused another pass.
                     Ok(()) | Err(service::Error::Conflict(_)) => {}
                     Err(error) => return Err(error.into()),
-                },
-            }
-        }
-        Ok(())
-    }
-
-    /// Does the next thing for a run that has no task.
-    async fn attend(&mut self, run: &Run, unfinished: &[Run], settings: &Arc<Settings>) -> service::Result<()> {
-        let environment = settings.environment(run.repo(), &run.environment);
-        let has_room = self.tasks.len() < settings.workers;
-        let event = match (run.state, environment) {
-            (state, _) if state.is_final() => return Ok(self.sweep(run).await?),
-            (RunState::Interrupted, _) | (RunState::AwaitingApproval, Some(_)) => return Ok(()),
-            (RunState::Applying, _)
-                if run.plan_used || (has_room && environment.is_some() && !self.is_frozen(run).await?) =>
-            {
-                self.spawn(run.clone(), settings);
-                return Ok(());
-            }
-            (_, None) => {
-                Event::Cancel { by: DAEMON.into(), reason: Some("its environment is no longer in the settings".into()) }
-            }
-            (RunState::Applying, _) => return Ok(()),
-            _ if run.awaits_allowance() => return Ok(()),
-            (RunState::Planning, _) => Event::Requeue,
-            (_, Some(environment)) => {
-                let upstream = self.upstream(run, environment).await?;
-                match gate(run, unfinished, &upstream.iter().collect::<Vec<_>>()) {
-                    Gate::Open if has_room && !self.is_occupied(run) => Event::StartPlanning,
-                    Gate::Wait(reason) if run.notice.as_ref() != Some(&reason) => Event::Wait { reason },
-                    Gate::Blocked(failure) => Event::Fail(failure),
-                    Gate::Open | Gate::Wait(_) => return Ok(()),
                 }
             }
-        };
-        let run = record(&self.app, run.id, event).await?;
-        if run.state == RunState::Planning {
-            self.spawn(run, settings);
+        }
+        let looks = self.patience.values().filter_map(|it| it.due.checked_duration_since(Instant::now()));
+        Ok(looks.chain(next_deadline).min())
+    }
+
+    fn steer(&self, task: &Task, run: &Run, is_draining: bool) -> Result<()> {
+        if run.stop_requested || run.state.is_final() || (is_draining && task.work != Work::Apply) {
+            task.stop.cancel();
+        }
+        if run.kill_requested && task.work == Work::Apply {
+            Process::all_in(&self.app.data.files(run.id).processes()).iter().try_for_each(Process::kill)?;
         }
         Ok(())
     }
 
-    /// The runs of the same commit that must succeed first: a first bootstrap, and the environment named by `after`.
-    async fn upstream(&self, run: &Run, environment: &Environment) -> Result<Vec<Run>> {
-        let mut db = self.app.store.read().await?;
-        let needs_container = matches!(environment.state, StateSetting::Bootstrap(_))
-            && !run.stack.is_bootstrap()
-            && !db.bootstrap(run.repo(), &run.environment).await?.is_some_and(|bootstrap| bootstrap.moved);
-        if !needs_container && environment.after.is_none() {
-            return Ok(Vec::new());
-        }
-        let comes_first = |other: &&Run| {
-            environment.after.as_ref() == Some(&other.environment)
-                || (needs_container && other.environment == run.environment && other.stack.is_bootstrap())
-        };
-        Ok(latest(&db.runs_of_revision(run.revision.id).await?).into_iter().filter(comes_first).cloned().collect())
-    }
-
-    async fn is_frozen(&self, run: &Run) -> Result<bool> {
-        Ok(self.app.store.read().await?.freeze(run.repo(), &run.environment).await?.is_some())
-    }
-
-    fn is_occupied(&self, run: &Run) -> bool {
+    async fn take(&mut self, step: Step, run: &Run, settings: &Arc<Settings>) -> service::Result<()> {
         let slot = run.is_deploy().then(|| run.slot());
-        slot.is_some() && self.tasks.values().any(|task| task.slot == slot)
+        let is_free = slot.is_none() || self.tasks.values().all(|task| task.slot != slot);
+        let has_room = self.tasks.values().filter(|task| task.work.takes_a_worker()).count() < settings.workers;
+        let (work, run) = match step {
+            Step::Rest => return Ok(()),
+            Step::Sweep => return Ok(self.sweep(run).await?),
+            Step::Record(event) => return record(&self.app, run.id, event).await.map(drop),
+            Step::Do(Work::Look) if !self.is_time_to_look(run) => return Ok(()),
+            // An apply that has begun is followed, however busy the node is.
+            Step::Do(work) if work.takes_a_worker() && !run.plan_used && !(has_room && is_free) => return Ok(()),
+            Step::Do(Work::Plan) => (Work::Plan, record(&self.app, run.id, Event::StartPlanning).await?),
+            Step::Do(work) => (work, run.clone()),
+        };
+        let (id, job) = (run.id, Job::new(self.app.clone(), settings.clone(), run));
+        let stop = job.stop.clone();
+        let task = self.running.spawn(perform(work, job).instrument(tracing::info_span!("run", run = id.0)));
+        self.tasks.insert(id, Task { id: task.id(), slot, work, stop });
+        Ok(())
     }
 
-    fn spawn(&mut self, run: Run, settings: &Arc<Settings>) {
-        let (id, slot, is_apply) = (run.id, run.is_deploy().then(|| run.slot()), run.state == RunState::Applying);
-        let job = Job::new(self.app.clone(), settings.clone(), run);
-        let stop = job.stop.clone();
-        let work = async move {
-            let outcome = if is_apply { apply::apply(&job).await } else { plan::plan(&job).await };
-            if let Err(error) = outcome {
-                // Nothing could be recorded, so the run is picked up again; but not at once.
-                tracing::error!("{}", job.masker.mask(&format!("{error:#}")));
-                tokio::time::sleep(RETRY).await;
-            }
-        };
-        let task = self.running.spawn(work.instrument(tracing::info_span!("run", run = id.0)));
-        self.tasks.insert(id, Task { id: task.id(), slot, is_apply, stop });
+    fn is_time_to_look(&mut self, run: &Run) -> bool {
+        let now = Instant::now();
+        let patience =
+            self.patience.entry(run.id).or_insert(Patience { updated_at: run.updated_at, looks: 0, due: now });
+        let is_due = patience.due <= now;
+        if is_due {
+            (patience.due, patience.looks) = (now + backoff(patience.looks, LONGEST_DEFERRAL), patience.looks + 1);
+        }
+        is_due
     }
 
     async fn sweep(&self, run: &Run) -> Result<()> {
@@ -191,5 +166,19 @@ impl Dispatcher {
         let mut tx = self.app.store.write().await?;
         tx.mark_swept(run.id).await?;
         tx.commit().await
+    }
+}
+
+async fn perform(work: Work, job: Job) {
+    let outcome = match work {
+        Work::Plan => plan::plan(&job).await,
+        Work::Apply => apply::apply(&job).await,
+        Work::Look => hindrance::look_again(&job).await,
+        Work::Remedy => remedy::perform(&job).await,
+    };
+    if let Err(error) = outcome {
+        // Nothing could be recorded, so the run is picked up again; but not at once.
+        tracing::error!("{}", job.masker.mask(&format!("{error:#}")));
+        tokio::time::sleep(RETRY).await;
     }
 }

@@ -57,7 +57,8 @@ pub fn survey(mirror: &Mirror, repo: &Repo, pulls: &[PullRequest], current: Vec<
     }
     for (name, number, Commit { id, title, author }) in mirror.merge_queue(&repo.branch)? {
         let (pull, queue, base) = (Some(number), Some(name), Some(deployed.commit.clone()));
-        sources.push(Source { pull, queue, commit: id, base, title, author, ..deployed.clone() });
+        let fork = pulls.iter().any(|pull| pull.number == number && pull.fork);
+        sources.push(Source { pull, queue, commit: id, base, fork, title, author, ..deployed.clone() });
     }
 
     let mut changes = Vec::new();

@@ -102,12 +102,11 @@ async fn sync(app: &App, repo: &Repo) -> Result<bool> {
         }
         tx.commit().await?;
     }
-    if let Some(last_hint) = last_hint {
-        for (_, hint) in &hints {
-            commands::obey(app, repo, hint).await?;
-        }
+    let is_command = |hint: &Hint| matches!(hint, Hint::Comment(_) | Hint::Rerun { .. });
+    for (id, hint) in hints.iter().filter(|(id, hint)| is_command(hint) || Some(*id) == last_hint) {
+        commands::obey(app, repo, hint).await?;
         let mut tx = app.store.write().await?;
-        tx.mark_hints_handled(&repo.name, last_hint).await?;
+        tx.mark_hints_handled(&repo.name, *id).await?;
         tx.commit().await?;
     }
     Ok(found.settled)

@@ -115,8 +115,24 @@ impl BlobService {
         Ok(())
     }
 
+    /// `action` is `acquire` or `break`. Neither touches the blob's metadata.
+    pub async fn lease(&self, blob: &str, action: &str) -> Result<()> {
+        let request = self.request(Method::PUT, &format!("{blob}?comp=lease")).header("x-ms-lease-action", action);
+        let period = if action == "acquire" { ("x-ms-lease-duration", "-1") } else { ("x-ms-lease-break-period", "0") };
+        request.header(period.0, period.1).send().await?.error_for_status()?;
+        Ok(())
+    }
+
+    pub async fn is_leased(&self, blob: &str) -> Result<bool> {
+        Ok(self.send(Method::HEAD, blob).await?.headers().get("x-ms-lease-status").is_some_and(|it| it == "locked"))
+    }
+
     async fn send(&self, method: Method, path: &str) -> reqwest::Result<Response> {
+        self.request(method, path).send().await
+    }
+
+    fn request(&self, method: Method, path: &str) -> reqwest::RequestBuilder {
         let request = self.http.request(method, format!("https://{}/{path}", self.address));
-        request.bearer_auth(login::token("stand-in", "stand-in")).header("x-ms-version", "2023-11-03").send().await
+        request.bearer_auth(login::token("stand-in", "stand-in")).header("x-ms-version", "2023-11-03")
     }
 }

@@ -127,6 +127,15 @@ impl OfflineAzure {
         self.blobs.create_container(account, container).await.expect("creating a container in Azurite");
     }
 
+    /// Azurite itself, whether or not storage is down. A blob is `account/container/name`.
+    pub fn blobs(&self) -> &BlobService {
+        &self.blobs
+    }
+
+    pub fn set_storage_down(&self, down: bool) {
+        self.proxy.storage_down.send_replace(down);
+    }
+
     /// Hosts outside this Azure that a client asked the proxy for.
     pub fn refused_hosts(&self) -> Vec<String> {
         self.proxy.refused_hosts()

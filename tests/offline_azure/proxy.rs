@@ -16,6 +16,7 @@ use hyper_util::rt::TokioIo;
 use hyper_util::service::TowerToHyperService;
 use rcgen::{CertifiedKey, KeyPair};
 use tokio::net::{TcpListener, TcpStream};
+use tokio::sync::watch;
 use tokio_rustls::TlsAcceptor;
 use tokio_rustls::rustls::pki_types::PrivateKeyDer;
 use tokio_rustls::rustls::{ServerConfig, crypto};
@@ -27,6 +28,8 @@ pub struct Proxy {
     front_door: Router,
     azurite: SocketAddr,
     refused: Mutex<BTreeSet<String>>,
+    /// Going down cuts the connections that are open, too.
+    pub storage_down: watch::Sender<bool>,
 }
 
 enum Destination {
@@ -41,7 +44,13 @@ impl Proxy {
             .with_safe_default_protocol_versions()?
             .with_no_client_auth()
             .with_single_cert(vec![identity.cert.der().clone()], key)?;
-        Ok(Self { tls: Arc::new(tls).into(), front_door, azurite, refused: Mutex::default() })
+        Ok(Self {
+            tls: Arc::new(tls).into(),
+            front_door,
+            azurite,
+            refused: Mutex::default(),
+            storage_down: watch::Sender::new(false),
+        })
     }
 
     pub fn refused_hosts(&self) -> Vec<String> {
@@ -88,7 +97,12 @@ impl Proxy {
             Destination::Azurite => {
                 let mut azurite = TcpStream::connect(self.azurite).await?;
                 azurite.set_nodelay(true)?;
-                tokio::io::copy_bidirectional(&mut client, &mut azurite).await?;
+                let mut down = self.storage_down.subscribe();
+                tokio::select! {
+                    biased;
+                    _ = down.wait_for(|down| *down) => {}
+                    copied = tokio::io::copy_bidirectional(&mut client, &mut azurite) => drop(copied?),
+                }
             }
             Destination::FrontDoor => {
                 let client = TokioIo::new(self.tls.accept(client).await?);

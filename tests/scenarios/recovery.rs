@@ -1,5 +1,8 @@
 //! The daemon dies, and nothing is lost or done twice.
 
+mod state;
+mod stopping;
+
 use crate::harness::*;
 
 #[tokio::test]

@@ -20,9 +20,12 @@ CREATE TABLE pulls (
     repo TEXT NOT NULL,
     number BIGINT NOT NULL,
     is_open BIGINT NOT NULL,
+    merge_sha TEXT,
     body TEXT NOT NULL,
     PRIMARY KEY (repo, number)
 );
+
+CREATE INDEX pulls_by_merge ON pulls (merge_sha);
 
 CREATE TABLE revisions (
     id BIGINT PRIMARY KEY,
@@ -38,6 +41,7 @@ CREATE TABLE revisions (
     standing TEXT NOT NULL
 );
 CREATE INDEX revisions_current ON revisions (repo) WHERE standing = 'current';
+CREATE INDEX revisions_by_pull ON revisions (repo, pull);
 CREATE INDEX revisions_by_commit ON revisions (commit_sha);
 
 CREATE TABLE runs (
@@ -51,6 +55,8 @@ CREATE TABLE runs (
     plan TEXT,
     plan_used BIGINT NOT NULL DEFAULT 0,
     stop_requested BIGINT NOT NULL DEFAULT 0,
+    kill_requested BIGINT NOT NULL DEFAULT 0,
+    remedy TEXT,
     error TEXT,
     cause TEXT,
     outcome TEXT,

@@ -4,6 +4,7 @@ mod admin;
 mod decisions;
 mod log;
 mod openapi;
+mod recovery;
 mod runs;
 mod schemas;
 
@@ -58,6 +59,12 @@ table! {
     decisions::cancel,
     decisions::replan,
     decisions::release_state,
+    recovery::kill,
+    recovery::get_lock,
+    recovery::unlock,
+    recovery::check_lock,
+    recovery::push_state,
+    recovery::set_state_aside,
     admin::get_audit,
     admin::freeze,
     admin::unfreeze,

@@ -11,10 +11,10 @@ const PEOPLE: [&str; 6] = ["stranger", "neighbour", "viewer", "bob", "keeper", "
 fn admitted(route: &str) -> &'static [&'static str] {
     match route.rsplit('/').next().unwrap() {
         "" | "runs" | "audit" | "audit.jsonl" | "tokens" | "revoke" | "openapi.json" => &PEOPLE,
-        "{id}" | "plan" | "plan.txt" | "names" | "log" | "events" => &["viewer", "bob", "keeper", "admin"],
+        "{id}" | "plan" | "plan.txt" | "names" | "lock" | "log" | "events" => &["viewer", "bob", "keeper", "admin"],
         "approve" | "allow" => &["bob"],
-        "reject" | "cancel" | "replan" => &["bob", "keeper", "admin"],
-        "release-state" | "freeze" | "unfreeze" => &["keeper", "admin"],
+        "reject" | "cancel" | "kill" | "check-lock" | "replan" => &["bob", "keeper", "admin"],
+        "release-state" | "unlock" | "push-state" | "set-state-aside" | "freeze" | "unfreeze" => &["keeper", "admin"],
         _ => panic!("say who may use {route}"),
     }
 }

@@ -88,6 +88,12 @@ impl Client {
         self.get(&run.api("")).await.json()
     }
 
+    /// Waits for the run to say this.
+    pub async fn notices(&self, run: &Run, text: &str) -> Run {
+        let says = |run: &Run| run.notice.as_ref().is_some_and(|notice| notice.contains(text));
+        until(&format!("the notice {text:?}"), async || Some(self.get(&run.api("")).await.json()).filter(says)).await
+    }
+
     /// Waits for the plan, approves it, and waits for the apply.
     pub async fn apply(&self, which: impl Into<Which>) -> Run {
         let run = self.reaches(which, "awaiting_approval").await;

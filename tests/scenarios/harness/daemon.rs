@@ -55,6 +55,11 @@ impl Daemon {
         String::from_utf8_lossy(&fs::read(&self.stderr).unwrap_or_default()).into()
     }
 
+    pub fn terminate(&self) {
+        rustix::process::kill_process(rustix::process::Pid::from_child(&self.child), rustix::process::Signal::TERM)
+            .unwrap();
+    }
+
     /// `kill -9`, of this process alone.
     pub fn kill(&mut self) {
         self.child.kill().unwrap();

@@ -8,7 +8,7 @@ use serde::Serialize;
 use super::events::Cursor;
 use crate::artifacts::RunFiles;
 use crate::artifacts::log::Excerpt;
-use crate::domain::changes::{Phase, Progress};
+use crate::domain::changes::{Action, Changes, Phase, Progress};
 use crate::domain::stage::Stage;
 
 /// How much of the end of each stage's log the page holds.
@@ -46,6 +46,29 @@ impl Timeline {
 
     pub fn has_progress(&self) -> bool {
         !self.progress.is_empty()
+    }
+
+    /// The plan's resources, by how far an apply that is over got with them.
+    pub fn aftermath<'a>(&self, changes: &'a Changes) -> [(&'static str, Vec<&'a str>); 3] {
+        let mut groups = ["Finished", "Under way", "Untouched"].map(|heading| (heading, Vec::new()));
+        for change in changes
+            .resources
+            .iter()
+            .filter(|it| matches!(it.action, Action::Create | Action::Update | Action::Replace | Action::Delete))
+        {
+            let last_step = if change.create_before_destroy { Action::Delete } else { Action::Create };
+            let group = match self.progress.get(&change.address) {
+                Some(step)
+                    if step.phase == Phase::Done && (change.action != Action::Replace || step.action == last_step) =>
+                {
+                    0
+                }
+                Some(_) => 1,
+                None => 2,
+            };
+            groups[group].1.push(change.address.as_str());
+        }
+        groups
     }
 
     pub fn status(&self, address: &str, is_applying: bool) -> Toned<'static> {

@@ -7,8 +7,9 @@ use axum::response::{IntoResponse, Redirect};
 use serde::Deserialize;
 
 use super::Page;
+use crate::domain::lock::Remedy;
 use crate::domain::run::{Digest, RunId};
-use crate::service::{Error, approvals, bindings, decisions, forks, runs};
+use crate::service::{Error, approvals, bindings, decisions, forks, remedies, runs};
 use crate::web::Shared;
 use crate::web::auth::Visitor;
 
@@ -19,6 +20,11 @@ pub enum Action {
     Approve,
     Reject,
     Cancel,
+    Kill,
+    Unlock,
+    CheckLock,
+    PushState,
+    SetStateAside,
     Replan,
     ReleaseState,
 }
@@ -29,6 +35,7 @@ pub struct Fields {
     pub csrf: String,
     digest: String,
     confirm: String,
+    lock: String,
     reason: Option<String>,
 }
 
@@ -54,6 +61,11 @@ pub async fn act(
         Action::Allow => forks::allow(&app, who, id).await,
         Action::Reject => decisions::reject(&app, who, id, fields.reason).await,
         Action::Cancel => decisions::cancel(&app, who, id, fields.reason).await,
+        Action::Kill => decisions::kill(&app, who, id).await,
+        Action::Unlock => remedies::request(&app, who, id, Remedy::Unlock { id: fields.lock }).await,
+        Action::CheckLock => remedies::request(&app, who, id, Remedy::CheckLock).await,
+        Action::PushState => remedies::request(&app, who, id, Remedy::PushState).await,
+        Action::SetStateAside => remedies::request(&app, who, id, Remedy::SetStateAside).await,
         Action::Replan => decisions::replan(&app, who, id).await,
         Action::ReleaseState => bindings::release(&app, who, id).await,
     };

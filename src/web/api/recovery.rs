@@ -1,0 +1,71 @@
+//! Applies that will not stop, locks and errored states.
+
+use axum::Json;
+use axum::body::Bytes;
+use axum::extract::State;
+use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
+
+use super::runs::{RunDetail, describe};
+use super::{Id, Reply, parse};
+use crate::domain::lock::{Lock, Remedy};
+use crate::service::{decisions, remedies, review, runs};
+use crate::web::Shared;
+use crate::web::auth::Caller;
+
+#[derive(Default, Deserialize, ToSchema)]
+#[serde(default)]
+struct Unlock {
+    /// The lock's `holder.ID`.
+    lock: String,
+}
+
+#[derive(Serialize, ToSchema)]
+pub struct LockReply {
+    /// Null, or `holder` (null, or `ID`, `Who`, `Operation`, `Created`), `left_by` and `break_command`.
+    #[schema(value_type = Option<Object>)]
+    lock: Option<Lock>,
+}
+
+/// The lock that is in the run's way, as it was last seen
+#[utoipa::path(get, path = "/api/v1/runs/{id}/lock", params(("id" = i64, Path)),
+    responses((status = 200, description = "The lock", body = LockReply)))]
+pub async fn get_lock(State(app): Shared, Caller(who): Caller, id: Id) -> Reply<LockReply> {
+    Ok(Json(LockReply { lock: review::of(&app, &who, &runs::get(&app, &who, id?.0).await?).await?.lock }))
+}
+
+/// Force a cancelled apply to stop, which leaves its outcome unknown
+#[utoipa::path(post, path = "/api/v1/runs/{id}/kill", params(("id" = i64, Path)),
+    responses((status = 200, description = "The run; a worker does the rest", body = RunDetail)))]
+pub async fn kill(State(app): Shared, Caller(who): Caller, id: Id) -> Reply<RunDetail> {
+    describe(&app, decisions::kill(&app, &who, id?.0).await?).await
+}
+
+/// As an admin, unlock the state
+#[utoipa::path(post, path = "/api/v1/runs/{id}/unlock", params(("id" = i64, Path)), request_body = Unlock,
+    responses((status = 200, description = "The run; a worker does the rest", body = RunDetail)))]
+pub async fn unlock(State(app): Shared, Caller(who): Caller, id: Id, body: Bytes) -> Reply<RunDetail> {
+    describe(&app, remedies::request(&app, &who, id?.0, Remedy::Unlock { id: parse::<Unlock>(&body)?.lock }).await?)
+        .await
+}
+
+/// Look at the state's lock again
+#[utoipa::path(post, path = "/api/v1/runs/{id}/check-lock", params(("id" = i64, Path)),
+    responses((status = 200, description = "The run; a worker does the rest", body = RunDetail)))]
+pub async fn check_lock(State(app): Shared, Caller(who): Caller, id: Id) -> Reply<RunDetail> {
+    describe(&app, remedies::request(&app, &who, id?.0, Remedy::CheckLock).await?).await
+}
+
+/// As an admin, push the state that Terraform could not save
+#[utoipa::path(post, path = "/api/v1/runs/{id}/push-state", params(("id" = i64, Path)),
+    responses((status = 200, description = "The run; a worker does the rest", body = RunDetail)))]
+pub async fn push_state(State(app): Shared, Caller(who): Caller, id: Id) -> Reply<RunDetail> {
+    describe(&app, remedies::request(&app, &who, id?.0, Remedy::PushState).await?).await
+}
+
+/// As an admin, let the stack go on without that state
+#[utoipa::path(post, path = "/api/v1/runs/{id}/set-state-aside", params(("id" = i64, Path)),
+    responses((status = 200, description = "The run; a worker does the rest", body = RunDetail)))]
+pub async fn set_state_aside(State(app): Shared, Caller(who): Caller, id: Id) -> Reply<RunDetail> {
+    describe(&app, remedies::request(&app, &who, id?.0, Remedy::SetStateAside).await?).await
+}

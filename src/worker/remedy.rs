@@ -1,0 +1,64 @@
+//! Does to a state what an admin has asked for. Each remedy can be repeated after a crash.
+
+use anyhow::{Context, Result, ensure};
+
+use super::hindrance;
+use super::job::Job;
+use super::state::open_apart;
+use crate::artifacts::log::StageLog;
+use crate::artifacts::remove;
+use crate::domain::backend::Backend;
+use crate::domain::lock::Remedy;
+use crate::domain::stage::StageName;
+use crate::domain::transition::Event;
+use crate::terraform::state::StateFile;
+use crate::terraform::{Binary, Session};
+
+pub async fn perform(job: &Job) -> Result<()> {
+    let remedy = job.run.remedy.as_ref().context("no remedy was asked for")?;
+    let outcome = attempt(job, remedy, &StageLog::resume(&job.files, StageName::Apply)?).await;
+    let worked = outcome.is_ok();
+    let notice = outcome.map_or_else(|error| job.masker.mask(&format!("That did not work: {error:#}")), String::from);
+    job.conclude(Event::FinishRemedy { worked, notice }).await
+}
+
+async fn attempt(job: &Job, remedy: &Remedy, log: &StageLog) -> Result<&'static str> {
+    Ok(match remedy {
+        Remedy::SetStateAside => "The errored state was set aside. Its file is kept.",
+        Remedy::CheckLock => {
+            match hindrance::inspect(job).await?.context("only Terraform can see this state's lock")?.lock {
+                Some(_) => "The state is still locked.",
+                None => "The state is not locked.",
+            }
+        }
+        Remedy::Unlock { id } => {
+            let unlocked = open(job, log).await?.force_unlock(id, log).await;
+            let seen = hindrance::inspect(job).await?;
+            if seen.is_none_or(|blob| blob.lock.is_some()) {
+                unlocked?;
+                hindrance::note_lock(job, None).await?;
+            }
+            "The state was unlocked."
+        }
+        Remedy::PushState => {
+            let file = job.files.errored_state();
+            // The file goes only once the backend is known to hold it.
+            let Some(errored) = StateFile::read(&file)? else { return Ok("The errored state was pushed.") };
+            let terraform = open(job, log).await?;
+            // A refusal is not taken for "pushed already": someone else may have written that serial.
+            let readable = terraform.dir.join("pushed.tfstate");
+            std::fs::copy(&file, &readable)?;
+            terraform.push_state(&readable, log).await?;
+            let is_there = terraform.pull_state(log).await?.is_some_and(|remote| remote.holds(&errored));
+            ensure!(is_there, "the backend does not hold what was pushed");
+            remove(&file)?;
+            "The errored state was pushed."
+        }
+    })
+}
+
+async fn open(job: &Job, log: &StageLog) -> Result<Session> {
+    let backend = job.app.store.read().await?.document::<Backend>(job.run.id).await?;
+    let backend = backend.context("the repository chooses this backend, so do it with your own Terraform")?;
+    open_apart(job, &Binary::find(&job.settings.terraform).await?.path, &backend, log).await
+}

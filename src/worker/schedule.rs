@@ -1,0 +1,117 @@
+//! What each run needs next, and in which order runs get their turn.
+
+use std::collections::HashMap;
+
+use anyhow::Result;
+
+use crate::config::{Environment, Settings, StateSetting};
+use crate::domain::audit::DAEMON;
+use crate::domain::gate::{Gate, gate};
+use crate::domain::revision::RevisionId;
+use crate::domain::run::{Run, RunKind, RunState, Slot, latest};
+use crate::domain::transition::Event;
+use crate::service::App;
+
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub enum Work {
+    Plan,
+    Apply,
+    /// At the state of a deferred run.
+    Look,
+    Remedy,
+}
+
+impl Work {
+    pub fn takes_a_worker(self) -> bool {
+        matches!(self, Self::Plan | Self::Apply)
+    }
+}
+
+pub enum Step {
+    Rest,
+    Record(Event),
+    Do(Work),
+    Sweep,
+}
+
+/// Approved plans first, since a person is watching; drift checks last; and otherwise each repository in turn.
+pub fn in_turn(runs: &[Run], is_at_work: impl Fn(&Run) -> bool) -> Vec<&Run> {
+    let mut places = HashMap::<&str, usize>::new();
+    runs.iter().filter(|run| is_at_work(run)).for_each(|run| *places.entry(run.repo()).or_default() += 1);
+    let mut ordered = Vec::new();
+    for run in runs {
+        let place = places.entry(run.repo()).or_default();
+        ordered
+            .push(((run.state.is_final(), run.state != RunState::Applying, run.kind == RunKind::Drift, *place), run));
+        *place += usize::from(run.state == RunState::Queued);
+    }
+    ordered.sort_by_key(|(turn, _)| *turn);
+    ordered.into_iter().map(|(_, run)| run).collect()
+}
+
+/// For one pass over the runs.
+pub struct Schedule<'a> {
+    app: &'a App,
+    settings: &'a Settings,
+    /// The oldest deploy of each stack that is not final.
+    holders: HashMap<Slot, &'a Run>,
+    siblings: HashMap<RevisionId, Vec<Run>>,
+}
+
+impl<'a> Schedule<'a> {
+    /// `runs` are oldest first.
+    pub fn new(app: &'a App, settings: &'a Settings, runs: &'a [Run]) -> Self {
+        let holders = runs.iter().rev().filter(|run| run.is_deploy() && !run.state.is_final());
+        Self { app, settings, holders: holders.map(|run| (run.slot(), run)).collect(), siblings: HashMap::new() }
+    }
+
+    /// For a run that nobody is at work on.
+    pub async fn next_step(&mut self, run: &Run) -> Result<Step> {
+        Ok(match (run.state, self.settings.environment(run.repo(), &run.environment)) {
+            (state, _) if state.is_final() => Step::Sweep,
+            _ if run.remedy.is_some() => Step::Do(Work::Remedy),
+            (RunState::Interrupted, _) => Step::Rest,
+            (RunState::Applying, _) if run.plan_used => Step::Do(Work::Apply),
+            (_, None) => {
+                let reason = Some("its environment is no longer in the settings".into());
+                Step::Record(Event::Cancel { by: DAEMON.into(), reason })
+            }
+            _ if run.is_deferred() => Step::Do(Work::Look),
+            _ if run.state == RunState::AwaitingApproval || run.awaits_allowance() => Step::Rest,
+            (RunState::Applying, _) => match self.app.store.read().await?.freeze(run.repo(), &run.environment).await? {
+                Some(_) => Step::Rest,
+                None => Step::Do(Work::Apply),
+            },
+            (RunState::Planning, _) => Step::Record(Event::Requeue),
+            (_, Some(environment)) => {
+                let holder = self.holders.get(&run.slot()).copied();
+                match gate(run, holder, &self.upstream(run, environment).await?) {
+                    Gate::Open => Step::Do(Work::Plan),
+                    Gate::Wait(reason) if run.notice.as_ref() == Some(&reason) => Step::Rest,
+                    Gate::Wait(reason) => Step::Record(Event::Wait { reason }),
+                    Gate::Blocked(failure) => Step::Record(Event::Fail(failure)),
+                }
+            }
+        })
+    }
+
+    /// The runs of the same commit that must succeed first: a first bootstrap, and the environment named by `after`.
+    async fn upstream(&mut self, run: &Run, environment: &Environment) -> Result<Vec<&Run>> {
+        let mut db = self.app.store.read().await?;
+        let needs_container = matches!(environment.state, StateSetting::Bootstrap(_))
+            && !run.stack.is_bootstrap()
+            && !db.bootstrap(run.repo(), &run.environment).await?.is_some_and(|bootstrap| bootstrap.moved);
+        if !needs_container && environment.after.is_none() {
+            return Ok(Vec::new());
+        }
+        if !self.siblings.contains_key(&run.revision.id) {
+            let siblings = latest(&db.runs_of_revision(run.revision.id).await?).into_iter().cloned().collect();
+            self.siblings.insert(run.revision.id, siblings);
+        }
+        let comes_first = |other: &&Run| {
+            environment.after.as_ref() == Some(&other.environment)
+                || (needs_container && other.environment == run.environment && other.stack.is_bootstrap())
+        };
+        Ok(self.siblings[&run.revision.id].iter().filter(comes_first).collect())
+    }
+}

@@ -1,0 +1,105 @@
+//! Locks, lost writes and outages, on the azurerm backend: local state has none of these faults.
+
+use serde_json::{Value, json};
+
+use crate::harness::*;
+
+const KEY: &str = "production/plans.tfstate";
+
+async fn world_on_blobs() -> (World, String) {
+    let world = Setup::new().await.azure().await.environment("state", Setup::pinned_state()).start().await;
+    world.setup.create_state_container().await;
+    (world, format!("{}/tfstate/{KEY}", state_account()))
+}
+
+#[tokio::test]
+async fn a_dead_apply_shows_what_it_did_and_its_orphan_lease_is_unlocked_from_the_page() {
+    let (mut world, blob) = world_on_blobs().await;
+    let after = |main: String, earlier: &str| {
+        main.replacen("{\n", &format!("{{\n  depends_on = [terraform_data.{earlier}]\n"), 1)
+    };
+    world.probe().hold("slow");
+    let main = resource("first") + &after(world.probe().resource("slow"), "first") + &after(resource("last"), "slow");
+    let run = world.propose(plans(&main)).await;
+    world.api.approve(&run).await.ok();
+    world.probe().reached("slow").await;
+    world.cut_power();
+    world.probe().release("slow");
+    world.restart().await;
+    world.reaches(&run, "interrupted").await;
+
+    let browser = world.browser("admin").await;
+    browser.visit(&run.page()).await;
+    let text = browser.text().await;
+    assert_contains(
+        &text,
+        "Finished: 1\nterraform_data.first\nUnder way: 1\nterraform_data.slow\nUntouched: 1\nterraform_data.last",
+    );
+    assert_contains(&text, &format!("It was left by run {}", run.id));
+    browser.assert_accessible().await;
+    browser.screenshot("run-interrupted").await;
+    world.user("admin").post(&run.api("/unlock"), json!({ "lock": "another" })).await.refused(409);
+    browser.click("#unlock").await;
+    world.api.notices(&run, "was unlocked").await;
+    assert!(!world.setup.cloud().blobs().is_leased(&blob).await.unwrap());
+    assert_contains(&world.api.get("/api/v1/audit?action=unlock").await.text, "\"actor\":\"admin\"");
+    world.api.apply(&world.api.act(&run, "replan").await.json::<Run>()).await;
+}
+
+#[tokio::test]
+async fn an_outage_and_a_lease_without_metadata_are_waited_out() {
+    let (world, blob) = world_on_blobs().await;
+    let (cloud, session) = (world.setup.cloud(), world.session("alice").await);
+    cloud.set_storage_down(true);
+    let run = world.reaches(&world.push(plans(&resource("web"))).await, "waiting").await;
+    assert_contains(&session.get("/").await.text, "cannot look at the state");
+    cloud.set_storage_down(false);
+    let run = world.reaches(&run, "awaiting_approval").await;
+    assert_lacks(&session.get("/").await.text, "cannot look at the state");
+
+    cloud.blobs().lease(&blob, "acquire").await.unwrap();
+    world.api.approve(&run).await.ok();
+    world.api.notices(&run, "is locked").await;
+    let lock: Value = world.api.get(&run.api("/lock")).await.json();
+    assert_contains(
+        lock["lock"]["break_command"].as_str().unwrap(),
+        &format!("--container-name tfstate --blob-name '{KEY}'"),
+    );
+    assert_contains(&session.get(&run.page()).await.text, "cannot clear this lease");
+    assert!(cloud.blobs().is_leased(&blob).await.unwrap());
+    cloud.blobs().lease(&blob, "break").await.unwrap();
+    world.reaches(&run, "applied").await;
+}
+
+#[tokio::test]
+async fn a_state_that_could_not_be_saved_holds_the_stack_until_an_admin_pushes_it() {
+    let (world, blob) = world_on_blobs().await;
+    let run = world.start_held_apply("slow").await;
+    world.setup.cloud().blobs().lease(&blob, "break").await.unwrap();
+    world.probe().release("slow");
+    world.reaches(&run, "interrupted").await;
+    assert_contains(&world.api.act(&run, "replan").await.refused(409), "an admin must push it");
+    assert_lacks(&world.api.log(&run).await, "lineage");
+    assert_lacks(&world.setup.blob_state(KEY).await.unwrap(), "slow");
+
+    world.user("admin").act(&run, "push-state").await.ok();
+    world.api.notices(&run, "was pushed").await;
+    world.reaches(&world.api.act(&run, "replan").await.json::<Run>(), "no_changes").await;
+    assert_eq!(world.probe().visits("slow").len(), 1);
+}
+
+#[tokio::test]
+async fn a_stale_plan_is_made_again_and_asks_again() {
+    let world = World::start().await;
+    world.deploy(plans(&resource("web"))).await;
+    let run = world.propose(plans(&resource("other"))).await;
+    let mut state: Value = serde_json::from_str(&world.local_state("plans").unwrap()).unwrap();
+    state["serial"] = json!(100);
+    std::fs::write(world.local_state_file("plans"), state.to_string()).unwrap();
+
+    world.api.approve(&run).await.ok();
+    assert_contains(world.reaches(&run, "superseded").await.error(), "nothing was applied");
+    let again = world.reaches(&world.repo().head(), "awaiting_approval").await;
+    assert!(again.approvals.is_empty());
+    world.api.apply(&again).await;
+}

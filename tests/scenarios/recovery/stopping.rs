@@ -1,0 +1,54 @@
+//! Cancelling, deadlines, and stopping the daemon.
+
+use crate::harness::*;
+
+#[tokio::test]
+async fn cancel_interrupts_once_and_force_is_a_second_step() {
+    let world = Setup::new().await.watch_terraform().start().await;
+    let wrapper = world.setup.scratch.join("shared/terraform");
+    let deaf = std::fs::read_to_string(&wrapper).unwrap().replacen('\n', "\ntrap '' INT\n", 1);
+    std::fs::write(wrapper, deaf).unwrap();
+    let run = world.start_held_apply("slow").await;
+    assert_contains(&world.api.act(&run, "kill").await.refused(409), "cancel the apply first");
+    assert_eq!(world.api.act(&run, "cancel").await.json::<Run>().state, "applying");
+    world.api.act(&run, "cancel").await.refused(409);
+    assert_contains(&world.session("alice").await.get(&run.page()).await.text, "Force it to stop");
+    world.api.act(&run, "kill").await.ok();
+    assert_contains(world.reaches(&run, "interrupted").await.error(), "killed");
+}
+
+#[tokio::test]
+async fn every_stage_has_a_deadline() {
+    let mut world = Setup::new().await.set("timeouts.apply", "1s").start().await;
+    world.probe().hold("slow");
+    let run = world.propose(plans(&world.probe().resource("slow"))).await;
+    world.api.approve(&run).await.ok();
+    let ended = async || Some(world.api.get(&run.api("")).await.json::<Run>()).filter(|run| !run.is_under_way());
+    let run = until("the apply to be stopped", ended).await;
+    assert_contains(&world.api.get("/api/v1/audit?action=cancel").await.text, "timeouts.apply");
+    world.api.act(&run, "replan").await.ok();
+
+    world.set("timeouts.stage", "1ms");
+    world.daemon.logs("settings reloaded").await;
+    assert_contains(
+        world.reaches(&world.push(plans(&resource("web"))).await, "failed").await.error(),
+        "timeouts.stage",
+    );
+}
+
+#[tokio::test]
+async fn sigterm_starts_nothing_new_and_lets_the_apply_finish() {
+    let mut world = World::start().await;
+    let run = world.start_held_apply("slow").await;
+    world.daemon.terminate();
+    world.daemon.logs("stopping once the applies").await;
+    let pull = world.open_pull(Files::one("plans/more.tf", &resource("more"))).await;
+    world.reaches(&pull.head, "queued").await;
+    world.probe().release("slow");
+    assert_eq!(world.daemon.exit_code().await, Some(0));
+    assert_contains(&world.daemon.log(), "state=applied");
+
+    world.restart().await;
+    world.reaches(&run, "applied").await;
+    world.reaches(&pull.head, "planned").await;
+}
