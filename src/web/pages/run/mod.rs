@@ -69,9 +69,13 @@ async fn show(State(app): Shared, visitor: Visitor, id: Id, filter: Result<Query
     let files = app.data.files(run.id);
     let timeline = blocking(move || Timeline::read(&files, stages)).await?;
     let changes: Option<Changes> = runs::document(&app, &run).await?;
+    let mut review = review::of(&app, &visitor.who, &run).await?;
+    for commit in &mut review.history.commits {
+        (commit.title, commit.author) = (format::printable(&commit.title), format::printable(&commit.author));
+    }
     render(&RunPage {
         frame: Frame::of(&visitor, run.state.is_under_way() && run.state != RunState::AwaitingApproval),
-        review: review::of(&app, &visitor.who, &run).await?,
+        review,
         names: runs::document(&app, &run).await?,
         pin: runs::state_to_pin(&app, &run).await?.filter(|_| run.stack.is_bootstrap()).as_ref().map(state_setting),
         view: changes.as_ref().map(|changes| PlanView::of(changes, filter)),
