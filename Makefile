@@ -13,6 +13,7 @@ demo: ## Run plangate on the example plans, against an offline Azure
 
 test: ## Install the tools, then run every check and test
 	@scripts/install-tools test
+	@scripts/install-fixtures
 	cargo fmt --check
 	cargo clippy --locked --all-targets -- -D warnings
 	.tools/bin/shellcheck $(SCRIPTS)

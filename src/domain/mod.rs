@@ -9,6 +9,7 @@ pub mod gate;
 pub mod identity;
 pub mod lock;
 pub mod names;
+pub mod published;
 pub mod revision;
 pub mod run;
 pub mod stack;

@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use super::revision::{Revision, Standing};
-use super::run::{Run, RunState, latest};
+use super::run::{Run, RunId, RunState, latest};
 
 /// The context that sums up a commit.
 pub const SUMMARY: &str = "plangate";
@@ -26,6 +26,8 @@ pub struct CommitStatus {
     pub description: String,
     /// The page it links to, below the public URL.
     pub path: String,
+    /// None for the summary.
+    pub run: Option<RunId>,
 }
 
 impl CommitStatus {
@@ -52,6 +54,7 @@ fn of_run(run: &Run) -> CommitStatus {
         state: state_of(run.state),
         description: describe(run),
         path: run.path(),
+        run: Some(run.id),
     }
 }
 
@@ -64,7 +67,7 @@ fn state_of(state: RunState) -> StatusState {
     }
 }
 
-fn describe(run: &Run) -> String {
+pub(super) fn describe(run: &Run) -> String {
     let counts = run.plan.as_ref().map(|plan| plan.counts.to_string()).unwrap_or_default();
     match run.state {
         // One text for both saves a write to GitHub.
@@ -92,6 +95,7 @@ fn summary(revision: &Revision, runs: &[&Run]) -> CommitStatus {
         state,
         description: description.into(),
         path,
+        run: None,
     };
     // A run that failed only for want of another is not the one to point at.
     let telling = |run: &&&Run| {

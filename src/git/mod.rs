@@ -43,12 +43,16 @@ impl Mirror {
         // libgit2 asks again for as long as it is given an answer.
         callbacks.credentials(|_, _, _| match token.filter(|_| !offered.replace(true)) {
             Some(token) => Cred::userpass_plaintext("x-access-token", token.expose_secret()),
-            None => Err(git2::Error::from_str("access denied; check the url, and that github.token may read it")),
+            None => Err(git2::Error::from_str("access denied; check the url, and that the token or App may read it")),
         });
         let mut proxy = ProxyOptions::new();
         proxy.auto();
         let mut options = FetchOptions::new();
         options.remote_callbacks(callbacks).proxy_options(proxy).download_tags(AutotagOption::None);
+        if token.is_some() {
+            // Or another host could ask for it.
+            options.follow_redirects(git2::RemoteRedirect::None);
+        }
         let pulls = pulls.iter().map(|number| format!("+{0}:{0}", pull_ref(*number)));
         let refspecs: Vec<_> = pulls.chain(["+refs/heads/*:refs/heads/*".to_owned()]).collect();
         self.remove_stale_locks()?;
@@ -58,7 +62,11 @@ impl Mirror {
             remote.prune(None)?;
             remote.update_tips(None, RemoteUpdateFlags::empty(), AutotagOption::None, None)
         });
-        fetched.map_err(|error| anyhow::anyhow!("cannot fetch {url}: {}", error.message()))
+        fetched.map_err(|error| {
+            let is_distrust = error.code() == git2::ErrorCode::Certificate;
+            let advice = if is_distrust { "; add its authority to the system's, or to SSL_CERT_FILE" } else { "" };
+            anyhow::anyhow!("cannot fetch {url}: {}{advice}", error.message())
+        })
     }
 
     /// Only one fetch runs at a time, so a lock on a ref is what a killed one left.

@@ -1,93 +1,149 @@
 //! GitHub: its API through octocrab, and its webhooks.
 
+mod auth;
+mod checks;
+mod comments;
+mod limits;
 pub mod oauth;
 mod pulls;
 mod status;
 mod teams;
 pub mod webhook;
 
+use std::collections::HashMap;
 use std::time::Duration;
 
-use anyhow::{Result, anyhow};
-use http::{HeaderMap, Method, StatusCode};
-use jiff::Timestamp;
+use anyhow::{Context, Result, anyhow};
+use http::header::{ACCEPT, AUTHORIZATION, ETAG, IF_NONE_MATCH};
+use http::{HeaderValue, Method, StatusCode};
 use octocrab::Octocrab;
 use octocrab::service::middleware::retry::RetryConfig;
-use secrecy::SecretString;
-use serde_json::Value;
+use secrecy::{ExposeSecret, SecretString};
+use serde_json::{Value, json};
+use sha2::{Digest, Sha256};
+use tokio::sync::Mutex;
 
-use crate::config::GitHubSettings;
+use self::auth::{Credentials, Scope};
+pub use self::checks::{ANNOTATIONS_AT_ONCE, CheckUpdate};
+use self::limits::Throttle;
+use crate::config::{GitHubSettings, Secret};
 
 const TIMEOUT: Duration = Duration::from_secs(15);
 
 pub struct GitHub {
     api: Octocrab,
-    token: SecretString,
+    credentials: Credentials,
     web_url: String,
+    throttle: Throttle,
+    /// The last ETag and text of each page that is polled. Asking for an unchanged one costs nothing of the limit.
+    polled: Mutex<HashMap<String, (HeaderValue, String)>>,
+    made_from: Vec<u8>,
 }
 
 #[derive(Debug, thiserror::Error)]
 pub enum ApiError {
-    #[error("GitHub's rate limit is reached; waiting {} s", .0.as_secs())]
+    #[error("GitHub's rate limit is reached; waiting for it to lift")]
     RateLimited(Duration),
     #[error("GitHub answered {0}: {1}")]
     Refused(StatusCode, String),
+    /// The App was given no token.
+    #[error("{0}")]
+    NoAccess(String),
     #[error("GitHub cannot be reached: {0:#}")]
     Unreachable(anyhow::Error),
 }
 
 impl GitHub {
     pub fn new(settings: &GitHubSettings) -> Result<Self> {
-        let token: SecretString = settings.token.as_ref().map_or("", |token| token.expose()).into();
         let api = Octocrab::builder()
             .base_uri(settings.api_url.as_str())?
-            .personal_token(token.clone())
             // By default a failed POST is sent again at once; the outbox does the retrying.
             .add_retry_config(RetryConfig::None)
             .set_connect_timeout(Some(TIMEOUT))
             .set_read_timeout(Some(TIMEOUT))
             .set_write_timeout(Some(TIMEOUT))
-            .build()?;
-        Ok(Self { api, token, web_url: settings.web_url() })
+            .build()
+            .map_err(innermost)
+            .context("cannot load the trusted certificates; install the system's, or check SSL_CERT_FILE")?;
+        Ok(Self {
+            api,
+            credentials: Credentials::new(settings)?,
+            web_url: settings.web_url(),
+            throttle: Throttle::default(),
+            polled: Mutex::default(),
+            made_from: digest(settings),
+        })
     }
 
-    /// The token for fetching `url`, unless that is on another host than GitHub.
-    pub fn git_token(&self, url: &str) -> Option<SecretString> {
-        url.starts_with(&format!("{}/", self.web_url)).then(|| self.token.clone())
+    /// Whether it can go on under `settings`, with its tokens and what it knows of the limits.
+    pub fn is_made_from(&self, settings: &GitHubSettings) -> bool {
+        self.made_from == digest(settings)
+    }
+
+    async fn call(&self, method: Method, path: &str, body: Option<&Value>) -> Result<Value, ApiError> {
+        self.throttle.admit()?;
+        let scope = Scope::of_path(path);
+        match self.exchange(&self.token(&scope).await?, &self.throttle, method.clone(), path, body).await {
+            Err(ApiError::Refused(StatusCode::UNAUTHORIZED, _)) if self.forget(&scope).await => {
+                self.exchange(&self.token(&scope).await?, &self.throttle, method, path, body).await
+            }
+            reply => reply,
+        }
     }
 
     /// Goes below octocrab's typed calls, whose errors leave out the headers that say how long to wait.
-    async fn call(&self, method: Method, path: &str, body: Option<&Value>) -> Result<Value, ApiError> {
-        let exchange = async {
-            let request = self.api.build_request(http::Request::builder().method(method).uri(path), body)?;
-            let response = self.api.execute(request).await?;
+    async fn exchange(
+        &self,
+        token: &SecretString,
+        throttle: &Throttle,
+        method: Method,
+        path: &str,
+        body: Option<&Value>,
+    ) -> Result<Value, ApiError> {
+        throttle.admit()?;
+        let mut request = http::Request::builder().method(method).uri(path);
+        request = request.header(AUTHORIZATION, bearer(token)?).header(ACCEPT, "application/vnd.github+json");
+        let known = self.polled.lock().await.get(path).cloned();
+        if let Some((etag, _)) = &known {
+            request = request.header(IF_NONE_MATCH, etag);
+        }
+        let sent = async {
+            let response = self.api.execute(self.api.build_request(request, body)?).await?;
             let (status, headers) = (response.status(), response.headers().clone());
             Ok((status, headers, self.api.body_to_string(response).await?))
         };
-        let (status, headers, text) = exchange.await.map_err(unreachable)?;
-        let reply: Value = serde_json::from_str(&text).unwrap_or_default();
-        if status.is_success() {
-            return Ok(reply);
-        }
+        let (status, headers, text) = sent.await.map_err(|error| ApiError::Unreachable(innermost(error)))?;
+        let unchanged = known.filter(|_| status == StatusCode::NOT_MODIFIED).map(|(_, text)| text);
+        let reply: Value = serde_json::from_str(unchanged.as_ref().unwrap_or(&text)).unwrap_or_default();
         let message = reply["message"].as_str().unwrap_or_default();
-        Err(rate_limit(status, &headers, message)
-            .map_or_else(|| ApiError::Refused(status, message.into()), ApiError::RateLimited))
+        throttle.observe(status, &headers, message)?;
+        if !status.is_success() && unchanged.is_none() {
+            return Err(ApiError::Refused(status, message.into()));
+        }
+        if let Some(etag) = headers.get(ETAG).filter(|_| status.is_success() && path.contains("/pulls?")) {
+            self.polled.lock().await.insert(path.into(), (etag.clone(), text));
+        }
+        Ok(reply)
     }
+}
+
+fn bearer(token: &SecretString) -> Result<HeaderValue, ApiError> {
+    let header = HeaderValue::try_from(format!("Bearer {}", token.expose_secret()));
+    let mut header = header.map_err(|_| ApiError::NoAccess("github.token must be one line of text".into()))?;
+    header.set_sensitive(true);
+    Ok(header)
+}
+
+fn digest(settings: &GitHubSettings) -> Vec<u8> {
+    let secrets = [&settings.token, &settings.private_key].map(|secret| secret.as_ref().map(Secret::expose));
+    Sha256::digest(json!([settings.api_url, settings.app_id, secrets]).to_string()).to_vec()
+}
+
+fn id_of(reply: &Value) -> Result<i64, ApiError> {
+    reply["id"].as_i64().context("its answer holds no id").map_err(ApiError::Unreachable)
 }
 
 /// octocrab's own text includes a backtrace; the innermost cause is the useful part.
-fn unreachable(error: octocrab::Error) -> ApiError {
-    ApiError::Unreachable(anyhow!("{}", anyhow::Error::new(error).root_cause()))
-}
-
-fn rate_limit(status: StatusCode, headers: &HeaderMap, message: &str) -> Option<Duration> {
-    if !matches!(status, StatusCode::FORBIDDEN | StatusCode::TOO_MANY_REQUESTS) {
-        return None;
-    }
-    let number = |name| headers.get(name)?.to_str().ok()?.parse::<i64>().ok();
-    let exhausted = number("x-ratelimit-remaining") == Some(0);
-    let until_reset = number("x-ratelimit-reset").filter(|_| exhausted).map(|at| at - Timestamp::now().as_second());
-    let is_limit = status == StatusCode::TOO_MANY_REQUESTS || message.to_lowercase().contains("rate limit");
-    let seconds = number("retry-after").or(until_reset).or(is_limit.then_some(60))?;
-    Some(Duration::from_secs(seconds.clamp(1, 3600).unsigned_abs()))
+fn innermost(error: octocrab::Error) -> anyhow::Error {
+    anyhow!("{}", anyhow::Error::new(error).root_cause())
 }

@@ -22,7 +22,7 @@ impl GitHub {
 }
 
 /// GitHub refuses characters of four bytes, such as most emoji.
-fn fit(description: &str) -> String {
+pub(super) fn fit(description: &str) -> String {
     let accepted: Vec<char> = description.chars().filter(|c| c.len_utf8() < 4 && !c.is_control()).collect();
     if accepted.len() <= MAX_DESCRIPTION {
         return accepted.into_iter().collect();

@@ -57,13 +57,12 @@ impl App {
 
     /// Switches to `settings`, or leaves everything as it is.
     pub fn adopt(&self, settings: Settings) -> Result<()> {
-        *locked(&self.github) = settings
-            .github
-            .as_ref()
-            .filter(|github| github.token.is_some())
-            .map(GitHub::new)
-            .transpose()?
-            .map(Arc::new);
+        let github = match (&settings.github, self.github()) {
+            (None, _) => None,
+            (Some(wanted), Some(github)) if github.is_made_from(wanted) => Some(github),
+            (Some(wanted), _) => Some(Arc::new(GitHub::new(wanted)?)),
+        };
+        *locked(&self.github) = github;
         for name in settings.without_effect() {
             tracing::warn!("{name} is set, but has no effect in this version");
         }

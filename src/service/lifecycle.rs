@@ -2,6 +2,7 @@
 
 use super::{App, Error, Result};
 use crate::domain::audit::{AuditEntry, DAEMON};
+use crate::domain::published::comment::settled;
 use crate::domain::revision::Source;
 use crate::domain::run::{Run, RunId, RunState};
 use crate::domain::stage::{StageName, StageStatus};
@@ -26,7 +27,7 @@ pub async fn advance(tx: &mut Tx, id: RunId, event: Event, actor: &str) -> Resul
         follow_with_stages(tx, &run).await?;
         announce(tx, &before, &run).await?;
     }
-    report(tx, run.source()).await?;
+    report_on(tx, run.source(), Some(id)).await?;
     tracing::info!(run = run.id.0, actor, action, state = %run.state, "run moved on");
     Ok(run)
 }
@@ -39,12 +40,24 @@ pub async fn record(app: &App, id: RunId, event: Event) -> Result<Run> {
     Ok(run)
 }
 
-/// Queues whichever of the commit's statuses have changed.
+/// Queues whichever of the commit's statuses and comments have changed.
 pub async fn report(tx: &mut Tx, source: &Source) -> anyhow::Result<()> {
+    report_on(tx, source, None).await
+}
+
+/// With `only`, the other runs' statuses are left alone: a commit may have hundreds.
+async fn report_on(tx: &mut Tx, source: &Source, only: Option<RunId>) -> anyhow::Result<()> {
     let revisions = tx.revisions_of_commit(&source.repo, &source.commit).await?;
     let runs = tx.runs_of_commit(&source.repo, &source.commit).await?;
     for status in statuses(&revisions, &runs) {
-        tx.enqueue_status(&source.repo, &status).await?;
+        if only.zip(status.run).is_none_or(|(only, run)| only == run) {
+            tx.enqueue_status(&source.repo, &status).await?;
+        }
+    }
+    for revision in &revisions {
+        if let Some(runs) = settled(revision, &runs) {
+            tx.enqueue_comment(&revision.source, &runs).await?;
+        }
     }
     Ok(())
 }

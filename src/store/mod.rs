@@ -8,6 +8,7 @@ mod details;
 mod freezes;
 mod listing;
 mod outbox;
+mod receipts;
 mod revisions;
 mod row;
 mod runs;
@@ -28,7 +29,7 @@ pub use audit::AuditFilter;
 pub use credentials::{Credential, CredentialKind};
 pub use deployments::Deployment;
 pub use details::Document;
-pub use outbox::{Channel, Message};
+pub use outbox::{Channel, CommentDue, Message};
 pub use runs::RunFilter;
 pub use state::Bootstrap;
 

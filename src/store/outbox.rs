@@ -2,10 +2,13 @@
 
 use anyhow::Result;
 use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+use sha2::{Digest, Sha256};
 use sqlx::any::AnyRow;
 
 use super::row::Columns;
 use super::{Db, Tx};
+use crate::domain::revision::Source;
 use crate::domain::run::Run;
 use crate::domain::status::CommitStatus;
 
@@ -13,6 +16,7 @@ use crate::domain::status::CommitStatus;
 #[strum(serialize_all = "snake_case")]
 pub enum Channel {
     Status,
+    Comment,
     /// What there is to tell of runs, before it is known who wants to hear it.
     News,
 }
@@ -20,9 +24,18 @@ pub enum Channel {
 /// Each receiver of notifications has a channel of its own: this, and the name of its queue.
 const DELIVERY: &str = "delivery ";
 
+/// A pull request's runs have settled. The comment's text is made when it is sent.
+#[derive(Serialize, Deserialize)]
+pub struct CommentDue {
+    pub pull: i64,
+    pub commit: String,
+    /// A digest of the runs' states: the same ones are not told twice.
+    states: String,
+}
+
 #[derive(Debug)]
 pub struct Message {
-    subject: String,
+    pub(super) subject: String,
     pub repo: String,
     pub body: String,
     pub attempts: u32,
@@ -89,6 +102,14 @@ impl Tx {
     pub async fn remove_message(&mut self, message: &Message) -> Result<()> {
         sqlx::query("DELETE FROM outbox WHERE subject = $1").bind(&message.subject).execute(self.link()).await?;
         Ok(())
+    }
+
+    pub async fn enqueue_comment(&mut self, source: &Source, runs: &[&Run]) -> Result<()> {
+        let Source { repo, pull: Some(pull), commit, .. } = source else { return Ok(()) };
+        let states: Vec<_> = runs.iter().map(|run| (run.id, run.state)).collect();
+        let states = hex::encode(Sha256::digest(serde_json::to_string(&states)?));
+        let body = serde_json::to_string(&CommentDue { pull: *pull, commit: commit.clone(), states })?;
+        self.enqueue(&Channel::Comment.to_string(), repo, &format!("{repo} {pull}"), &body, false).await
     }
 
     async fn enqueue(&mut self, channel: &str, repo: &str, subject: &str, body: &str, urgent: bool) -> Result<()> {

@@ -4,6 +4,7 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use anyhow::{Result, bail};
+use secrecy::SecretString;
 use tokio::task::JoinSet;
 use tracing::Instrument;
 
@@ -82,13 +83,17 @@ async fn sync(app: &App, repo: &Repo) -> Result<bool> {
     };
     pulls.retain(|pull| pull.base_branch == repo.branch);
     let (path, settings) = (app.data.mirror(&repo.name), repo.clone());
-    let token = github.and_then(|github| github.git_token(&repo.url));
+    let token = git_token(app, github.as_deref(), repo).await;
     let found = blocking(move || {
         let mirror = Mirror::open(&path)?;
         mirror.fetch(&settings.url, &pulls.iter().map(|pull| pull.number).collect::<Vec<_>>(), token.as_ref())?;
         survey(&mirror, &settings, &pulls, current)
     });
-    let found = found.await?;
+    let found = found.await;
+    if let (Err(_), Some(github)) = (&found, &github) {
+        github.forget_git_token(&repo.url).await;
+    }
+    let found = found?;
 
     if !found.changes.is_empty() {
         let mut tx = app.store.write().await?;
@@ -110,6 +115,14 @@ async fn sync(app: &App, repo: &Repo) -> Result<bool> {
         tx.commit().await?;
     }
     Ok(found.settled)
+}
+
+/// Without one, a public repository can still be fetched.
+async fn git_token(app: &App, github: Option<&GitHub>, repo: &Repo) -> Option<SecretString> {
+    let token = github?.git_token(&repo.url).await;
+    let problem = token.as_ref().err().map(|error| format!("cannot get a token to fetch with: {error}"));
+    app.set_problem(Some(&repo.name), "git token", problem);
+    token.ok()?
 }
 
 /// The open pull requests, and the fate of each `known` one that is no longer among them.

@@ -1,5 +1,9 @@
 //! What GitHub is told.
 
+mod app;
+mod comments;
+
+use crate::harness::github::Limit;
 use crate::harness::*;
 
 const RUN_CONTEXT: &str = "plangate/production/plans";
@@ -71,4 +75,23 @@ async fn a_long_reason_with_emoji_still_fits_a_status() {
     let run = world.propose(plans(&resource("web"))).await;
     world.api.post(&run.api("/reject"), serde_json::json!({ "reason": "No 🚫 ".repeat(50) })).await.ok();
     world.github().shows(&world.repo().head(), RUN_CONTEXT, "failure").await;
+}
+
+#[tokio::test]
+async fn both_rate_limits_are_waited_out_while_runs_go_on_and_the_summary_then_goes_first() {
+    let world = Setup::new().await.set("poll_interval", "1s").start().await;
+    for (limit, name) in [(Limit::Primary, "first"), (Limit::Secondary, "second")] {
+        world.github().limit_next_write(limit, 4);
+        let commit = world.push(plans(&format!("{name} is not terraform {{"))).await;
+        world.reaches(&commit, "failed").await;
+        world.github().shows(&commit, RUN_CONTEXT, "failure").await;
+        let calls = world.github().calls();
+        let first = calls.iter().find(|call| call.uri.ends_with(&commit.sha) && call.body.contains("\"failure\""));
+        assert_contains(&first.unwrap().body, r#""context":"plangate","#);
+    }
+    let refusals: std::collections::BTreeSet<_> =
+        world.github().provoked().iter().map(|it| it.answer.as_u16()).collect();
+    assert_eq!(refusals, [403, 429].into());
+    until("a poll that costs nothing", async || world.github().calls().into_iter().find(|call| call.answer == 304))
+        .await;
 }

@@ -92,3 +92,21 @@ async fn an_acknowledged_webhook_survives_a_kill() {
 async fn an_empty_secret_is_refused_at_start_up() {
     assert_contains(&Setup::new().await.set("github.webhook_secret", "").refused().await, "webhook_secret");
 }
+
+#[tokio::test]
+async fn every_published_example_payload_is_answered() {
+    // The examples' own repository is followed, so that they are stored and acted on too.
+    let world = Setup::new().await.repo("codertocat/hello-world").start().await;
+    world.github().forbid(&["/codertocat/hello-world/pulls/"]);
+    let (mut sent, mut stored) = (0, 0);
+    for event in github::description::fixture("webhooks.json").as_array().unwrap() {
+        let name: &str = event["name"].as_str().unwrap().to_owned().leak();
+        for payload in event["examples"].as_array().unwrap() {
+            let reply = world.anonymous().deliver(&Webhook::new(name, payload.clone())).await;
+            assert_eq!(reply.status, 202, "{name} {}: {}", payload["action"], reply.text);
+            (sent, stored) = (sent + 1, stored + usize::from(reply.text.contains("stored")));
+        }
+    }
+    assert!(sent > 300 && stored > 20, "{stored} of {sent} were stored");
+    world.propose(plans(&resource("web"))).await;
+}

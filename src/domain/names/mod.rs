@@ -5,7 +5,7 @@ mod report;
 mod settings;
 
 pub use baseline::Baseline;
-pub use report::{Excused, Finding, Report, Room, Rule, Severity, Waiver};
+pub use report::{Excused, FileVerdict, Finding, Report, Room, Rule, Severity, Waiver};
 pub use settings::{CustomType, NameScope, NameSettings};
 
 use std::collections::BTreeMap;

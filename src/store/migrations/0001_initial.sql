@@ -177,3 +177,6 @@ CREATE TABLE credentials (
     created_at BIGINT NOT NULL,
     expires_at BIGINT
 );
+
+-- What GitHub holds for a subject of the outbox, such as the id of a comment.
+CREATE TABLE receipts (subject TEXT PRIMARY KEY, body TEXT NOT NULL);

@@ -7,7 +7,7 @@ mod browser;
 mod client;
 mod daemon;
 mod files;
-mod github;
+pub mod github;
 mod probe;
 mod repo;
 mod run;

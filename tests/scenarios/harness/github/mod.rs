@@ -1,5 +1,11 @@
 //! A stateful model of GitHub behind its real routes.
 
+mod app;
+mod checks;
+mod comments;
+pub mod description;
+mod enterprise;
+mod limits;
 mod people;
 mod pull;
 mod routes;
@@ -11,6 +17,8 @@ use std::sync::{Arc, Mutex, MutexGuard};
 use http::{Method, StatusCode};
 use serde::{Deserialize, Serialize};
 
+pub use self::app::TOKEN_OWNER;
+pub use self::limits::Limit;
 pub use self::people::{CLIENT_ID, CLIENT_SECRET};
 pub use self::pull::Pull;
 use super::{Commit, Repo, serve, until};
@@ -31,14 +39,22 @@ pub struct Call {
     pub uri: String,
     pub body: String,
     pub answer: StatusCode,
+    pub reply: String,
 }
 
 #[derive(Default)]
 struct Model {
     repos: BTreeMap<String, RepoModel>,
     calls: Vec<Call>,
+    /// Refusals that the test itself arranged.
+    provoked: Vec<Call>,
     down: bool,
+    /// Parts of paths.
+    forbidden: Vec<&'static str>,
+    lose_reply: Option<&'static str>,
     people: people::People,
+    installation: app::Installation,
+    limits: limits::Limits,
 }
 
 #[derive(Default)]
@@ -47,9 +63,15 @@ struct RepoModel {
     pulls: BTreeMap<usize, Pull>,
     /// By commit, oldest first.
     statuses: BTreeMap<String, Vec<Status>>,
+    checks: Vec<checks::CheckRun>,
+    comments: Vec<comments::Comment>,
 }
 
 impl RepoModel {
+    fn has_commit(&self, sha: &str) -> bool {
+        git2::Repository::open(&self.remote).unwrap().revparse_single(&format!("{sha}^{{commit}}")).is_ok()
+    }
+
     fn history(&self, sha: &str, context: &str) -> Vec<Status> {
         let statuses = self.statuses.get(sha).into_iter().flatten();
         statuses.filter(|status| status.context.eq_ignore_ascii_case(context)).cloned().collect()
@@ -78,6 +100,16 @@ impl FakeGitHub {
         self.model().down = down;
     }
 
+    /// Takes away the permission for the paths that hold one of these parts, and gives back any other.
+    pub fn forbid(&self, parts: &[&'static str]) {
+        self.model().forbidden = parts.into();
+    }
+
+    /// The next POST to a path that ends so takes effect, yet is answered with a 502.
+    pub fn lose_next_reply(&self, ending: &'static str) {
+        self.model().lose_reply = Some(ending);
+    }
+
     pub fn next_pull_number(&self, repo: &Repo) -> usize {
         self.model().repos[&repo.name].pulls.len() + 1
     }
@@ -101,6 +133,11 @@ impl FakeGitHub {
         self.history(commit, context).iter().any(|status| status.state == state)
     }
 
+    pub fn provoked(&self) -> Vec<Call> {
+        self.model().provoked.clone()
+    }
+
+    /// All but the [`provoked`](Self::provoked) ones.
     pub fn calls(&self) -> Vec<Call> {
         self.model().calls.clone()
     }
@@ -108,7 +145,7 @@ impl FakeGitHub {
     /// All calls, one a line.
     pub fn transcript(&self) -> String {
         let line = |call: &Call| format!("{} {} {} -> {}\n", call.method, call.uri, call.body, call.answer);
-        self.calls().iter().map(line).collect()
+        self.calls().iter().chain(&self.provoked()).map(line).collect()
     }
 
     fn model(&self) -> MutexGuard<'_, Model> {

@@ -14,7 +14,7 @@ use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
 
 use super::routes::not_found;
-use super::{FakeGitHub, SharedModel};
+use super::{FakeGitHub, SharedModel, TOKEN, TOKEN_OWNER};
 
 pub const CLIENT_ID: &str = "client-of-the-fake-github";
 pub const CLIENT_SECRET: &str = "secret-of-the-oauth-client";
@@ -80,6 +80,7 @@ async fn access_token(State(model): State<SharedModel>, Form(form): Form<Fields>
 }
 
 async fn user(headers: HeaderMap) -> Result<Json<Value>, StatusCode> {
-    let login = headers.get(AUTHORIZATION).and_then(|value| value.to_str().ok()?.strip_prefix("Bearer gho_"));
+    let token = headers.get(AUTHORIZATION).and_then(|value| value.to_str().ok()?.strip_prefix("Bearer "));
+    let login = token.and_then(|token| if token == TOKEN { Some(TOKEN_OWNER) } else { token.strip_prefix("gho_") });
     Ok(Json(json!({ "login": login.ok_or(StatusCode::UNAUTHORIZED)? })))
 }

@@ -4,14 +4,17 @@ use axum::body::{Body, to_bytes};
 use axum::extract::{Path, Query, Request, State};
 use axum::middleware::{Next, from_fn_with_state};
 use axum::response::{AppendHeaders, IntoResponse, Response};
-use axum::routing::{get, post};
+use axum::routing::{get, patch, post};
 use axum::{Json, Router};
-use http::header::{AUTHORIZATION, HOST, LINK};
-use http::{HeaderMap, StatusCode, Uri};
+use http::header::{AUTHORIZATION, ETAG, HOST, IF_NONE_MATCH, LINK};
+use http::request::Parts;
+use http::{HeaderMap, Method, StatusCode, Uri};
 use serde::Deserialize;
 use serde_json::json;
+use sha2::{Digest, Sha256};
 
-use super::{Call, Pull, RepoModel, SharedModel, Status, TOKEN, people};
+use super::app::{self, Caller};
+use super::{Call, Model, Pull, RepoModel, SharedModel, Status, checks, comments, people};
 
 pub fn routes(model: SharedModel) -> Router {
     Router::new()
@@ -19,6 +22,14 @@ pub fn routes(model: SharedModel) -> Router {
         .route("/repos/{owner}/{repo}/pulls", get(list_pulls))
         .route("/repos/{owner}/{repo}/pulls/{number}", get(get_pull))
         .route("/orgs/{org}/teams/{team}/memberships/{login}", get(people::membership))
+        .route("/repos/{owner}/{repo}/issues/{number}/comments", get(comments::list).post(comments::create))
+        .route("/repos/{owner}/{repo}/issues/comments/{id}", patch(comments::edit))
+        .route("/repos/{owner}/{repo}/check-runs", post(checks::create))
+        .route("/repos/{owner}/{repo}/check-runs/{id}", patch(checks::update))
+        .route("/repos/{owner}/{repo}/commits/{sha}/check-runs", get(checks::list))
+        .route("/repos/{owner}/{repo}/installation", get(app::installation))
+        .route("/orgs/{org}/installation", get(app::installation))
+        .route("/app/installations/{id}/access_tokens", post(app::create_token))
         .fallback(async || not_found())
         .layer(from_fn_with_state(model.clone(), admit_and_record))
         .merge(people::login_routes())
@@ -26,21 +37,52 @@ pub fn routes(model: SharedModel) -> Router {
 }
 
 async fn admit_and_record(State(model): State<SharedModel>, request: Request, next: Next) -> Response {
-    let (head, body) = request.into_parts();
+    let (mut head, body) = request.into_parts();
     let body = to_bytes(body, usize::MAX).await.unwrap_or_default();
-    let (method, uri) = (head.method.clone(), head.uri.to_string());
-    let token = head.headers.get(AUTHORIZATION).and_then(|value| value.to_str().ok()?.split(' ').nth(1));
-    let down = model.lock().unwrap().down;
-    let response = if down {
-        (StatusCode::BAD_GATEWAY, "<html>Bad gateway</html>").into_response()
-    } else if token != Some(TOKEN) {
-        refusal(StatusCode::UNAUTHORIZED, "Bad credentials")
-    } else {
-        next.run(Request::from_parts(head, Body::from(body.clone()))).await
+    let (method, uri, known) = (head.method.clone(), head.uri.to_string(), head.headers.get(IF_NONE_MATCH).cloned());
+    let admitted = admit(&mut model.lock().unwrap(), &head);
+    let response = match admitted {
+        Ok(caller) => {
+            head.extensions.insert(caller);
+            next.run(Request::from_parts(head, Body::from(body.clone()))).await
+        }
+        Err(refusal) => *refusal,
     };
-    let call = Call { method, uri, body: String::from_utf8_lossy(&body).into(), answer: response.status() };
-    model.lock().unwrap().calls.push(call);
-    response
+    let (mut head, reply) = response.into_parts();
+    let mut reply = to_bytes(reply, usize::MAX).await.unwrap();
+    let mut model = model.lock().unwrap();
+    if method == Method::GET && head.status.is_success() {
+        head.headers.insert(ETAG, format!("W/\"{}\"", hex::encode(Sha256::digest(&reply))).parse().unwrap());
+        if head.headers.get(ETAG) == known.as_ref() {
+            (head.status, reply) = (StatusCode::NOT_MODIFIED, Default::default());
+            head.headers.remove(http::header::CONTENT_LENGTH);
+            model.limits.refund();
+        }
+    }
+    let is_lost = model.lose_reply.take_if(|ending| method == Method::POST && uri.ends_with(*ending)).is_some();
+    let text = |bytes| String::from_utf8_lossy(bytes).into();
+    let call = Call { method, uri, body: text(&body), answer: head.status, reply: text(&reply) };
+    if head.extensions.get::<Provoked>().is_some() { &mut model.provoked } else { &mut model.calls }.push(call);
+    if is_lost { bad_gateway() } else { Response::from_parts(head, reply.into()) }
+}
+
+fn admit(model: &mut Model, request: &Parts) -> Result<Caller, Box<Response>> {
+    if model.down {
+        return Err(bad_gateway().into());
+    }
+    let token = request.headers.get(AUTHORIZATION).and_then(|value| value.to_str().ok()?.split(' ').nth(1));
+    let (caller, path) = (model.installation.identify(token.unwrap_or_default())?, request.uri.path());
+    let forbidden = || refusal(StatusCode::FORBIDDEN, "Resource not accessible by integration");
+    let refusal = if !caller.may_call(path) {
+        Some(forbidden())
+    } else if model.forbidden.iter().any(|part| path.contains(part)) {
+        Some(provoked(forbidden()))
+    } else if caller == Caller::App {
+        None
+    } else {
+        model.limits.refuse(&request.method, path)
+    };
+    refusal.map_or(Ok(caller), |refusal| Err(refusal.into()))
 }
 
 async fn create_status(
@@ -59,9 +101,8 @@ async fn create_status(
 
 fn fault_of(status: &Status, sha: &str, repo: &RepoModel) -> Option<&'static str> {
     let description = status.description.as_deref().unwrap_or_default();
-    let remote = git2::Repository::open(&repo.remote).unwrap();
     [
-        (remote.revparse_single(&format!("{sha}^{{commit}}")).is_err(), "No commit found for SHA"),
+        (!repo.has_commit(sha), "No commit found for SHA"),
         (!["error", "failure", "pending", "success"].contains(&&*status.state), "state is not in the list"),
         (description.chars().count() > 140, "description is too long (maximum is 140 characters)"),
         (description.chars().any(|c| c.len_utf8() == 4), "description doesn't accept 4-byte Unicode"),
@@ -73,10 +114,16 @@ fn fault_of(status: &Status, sha: &str, repo: &RepoModel) -> Option<&'static str
 }
 
 #[derive(Deserialize)]
-struct Listing {
+pub struct Listing {
     state: Option<String>,
     page: Option<usize>,
     per_page: Option<usize>,
+}
+
+impl Listing {
+    pub fn page_and_size(&self) -> (usize, usize) {
+        (self.page.unwrap_or(1).max(1), self.per_page.unwrap_or(30).min(100))
+    }
 }
 
 async fn list_pulls(
@@ -87,9 +134,9 @@ async fn list_pulls(
     uri: Uri,
 ) -> Response {
     let state = listing.state.as_deref().unwrap_or("open");
-    let (page, size) = (listing.page.unwrap_or(1).max(1), listing.per_page.unwrap_or(30).min(100));
+    let (page, size) = listing.page_and_size();
     in_repo(&model, &owner, &name, |repo| {
-        let pulls = repo.pulls.values().rev().map(Pull::to_json);
+        let pulls = repo.pulls.values().rev().map(listed);
         let pulls: Vec<_> = pulls.filter(|pull| state == "all" || pull["state"] == state).collect();
         let link = (pulls.len() > page * size).then(|| {
             let (host, path, next) = (headers[HOST].to_str().unwrap(), uri.path(), page + 1);
@@ -97,6 +144,14 @@ async fn list_pulls(
         });
         (AppendHeaders(link), Json(pulls.chunks(size).nth(page - 1).unwrap_or_default())).into_response()
     })
+}
+
+/// A list tells less about each.
+fn listed(pull: &Pull) -> serde_json::Value {
+    let mut pull = pull.to_json();
+    let is_merged = pull.as_object_mut().unwrap().remove("merged") == Some(json!(true));
+    pull["merged_at"] = json!(is_merged.then_some(&pull["updated_at"]));
+    pull
 }
 
 async fn get_pull(
@@ -108,7 +163,12 @@ async fn get_pull(
     })
 }
 
-fn in_repo(model: &SharedModel, owner: &str, name: &str, answer: impl FnOnce(&mut RepoModel) -> Response) -> Response {
+pub fn in_repo(
+    model: &SharedModel,
+    owner: &str,
+    name: &str,
+    answer: impl FnOnce(&mut RepoModel) -> Response,
+) -> Response {
     model.lock().unwrap().repos.get_mut(&format!("{owner}/{name}")).map_or_else(not_found, answer)
 }
 
@@ -116,6 +176,19 @@ pub fn not_found() -> Response {
     refusal(StatusCode::NOT_FOUND, "Not Found")
 }
 
-fn refusal(code: StatusCode, message: &str) -> Response {
+fn bad_gateway() -> Response {
+    (StatusCode::BAD_GATEWAY, "<html>Bad gateway</html>").into_response()
+}
+
+#[derive(Clone)]
+struct Provoked;
+
+/// Marks a refusal as the test's doing. Any other fails the test.
+pub fn provoked(mut refusal: Response) -> Response {
+    refusal.extensions_mut().insert(Provoked);
+    refusal
+}
+
+pub fn refusal(code: StatusCode, message: &str) -> Response {
     (code, Json(json!({ "message": message }))).into_response()
 }

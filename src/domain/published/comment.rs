@@ -1,0 +1,96 @@
+//! The comment on a pull request.
+
+use std::cmp::Reverse;
+
+use super::list_changes;
+use super::markdown::{Page, code};
+use crate::domain::changes::Changes;
+use crate::domain::revision::{Revision, Source, Standing, short};
+use crate::domain::run::{Run, RunState, latest};
+use crate::domain::status::describe;
+
+/// Unseen on GitHub; plangate finds its comment by it.
+pub const MARKER: &str = "<!-- plangate:plans -->";
+const LIMIT: usize = 65_536;
+/// A run whose share of the comment is smaller gets no list of changes.
+const LEAST_SHARE: usize = 1_000;
+
+/// The runs that a comment should tell of now. None while they are still at work, since each edit costs a write.
+pub fn settled<'a>(revision: &Revision, runs: &'a [Run]) -> Option<Vec<&'a Run>> {
+    if revision.standing != Standing::Current || revision.source.pull.is_none() || revision.source.queue.is_some() {
+        return None;
+    }
+    let runs = latest(runs.iter().filter(|run| run.revision.id == revision.id));
+    let held = runs.iter().any(|run| run.awaits_allowance());
+    let is_at_work = |run: &&Run| run.state.is_under_way() && !(held && run.state == RunState::Waiting);
+    (!runs.iter().any(is_at_work)).then_some(runs)
+}
+
+/// Puts first what a reviewer most needs to see, and gives how many of the runs have room for their changes.
+pub fn arrange(runs: &mut [&Run]) -> usize {
+    runs.sort_by_key(|run| (run.state.is_success(), Reverse(run.plan.as_ref().map(|plan| plan.counts.destroy))));
+    LIMIT / 2 / LEAST_SHARE
+}
+
+/// `changes` belong to the first of `runs`, in order.
+pub fn render(source: &Source, runs: &[&Run], changes: &[Option<Changes>], public_url: &str) -> String {
+    let mut page = Page::new(LIMIT);
+    let merged = source.base.as_deref().map(|base| format!(", merged into {}", code(short(base)))).unwrap_or_default();
+    let all = format!("{public_url}/?commit={}", source.commit);
+    page.paragraph(&format!("{MARKER}\n### [plangate]({all}) on {}{merged}", code(short(&source.commit))));
+    if runs.is_empty() {
+        page.paragraph("No stack to plan.");
+    }
+    let name = |run: &Run| {
+        format!("[{}]({public_url}{})", code(&format!("{}/{}", run.environment, run.stack.name)), run.path())
+    };
+    // How a run ended can quote a file's name, or a person's reason.
+    let verdict = |run: &Run| match run.state {
+        state if state.is_success() => describe(run),
+        state => format!("**{}** {}", state.label(), code(&describe(run))),
+    };
+    page.list(runs.iter().map(|run| format!("- {}: {}", name(run), verdict(run))), runs.len(), LIMIT / 2);
+
+    let is_listed = |changes: &&Changes| !changes.resources.is_empty() || !changes.outputs.is_empty();
+    let listed: Vec<_> =
+        runs.iter().zip(changes).filter_map(|(run, it)| Some((run, it.as_ref().filter(is_listed)?))).collect();
+    for (index, (run, changes)) in listed.iter().enumerate() {
+        let (heading, share) = (format!("#### {}", name(run)), page.room() / (listed.len() - index));
+        page.paragraph(&heading);
+        list_changes(&mut page, changes, share.saturating_sub(heading.len() + 2));
+    }
+    page.finish()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::domain::changes::{Action, OutputChange, Value};
+    use crate::domain::run::{RunKind, sample};
+
+    #[test]
+    fn five_hundred_large_runs_fit_with_the_failure_first() {
+        let state = |id| if id == 499 { RunState::Failed } else { RunState::Planned };
+        let runs: Vec<_> = (0..500).map(|id| sample(id, RunKind::Pull, &format!("{id:064}"), state(id))).collect();
+        let mut runs = settled(&runs[0].revision, &runs).unwrap();
+        let (before, after) = (Value::Unknown, Value::Unknown);
+        let output = OutputChange { name: "🚀".repeat(50), action: Action::Create, before, after };
+        let changes = vec![Some(Changes { outputs: vec![output; 200], ..Changes::default() }); arrange(&mut runs)];
+        let text = render(runs[0].source(), &runs, &changes, "https://plangate.example.org");
+        assert!((50_000..=LIMIT).contains(&text.len()), "{}", text.len());
+        assert!(text.lines().nth(3).unwrap().contains("/runs/499): **failed**"));
+        assert_eq!(text.matches("- … and ").count(), 1 + changes.len());
+    }
+
+    #[test]
+    fn nothing_is_said_while_a_run_is_at_work_or_about_a_merge_queue() {
+        let mut runs =
+            [sample(1, RunKind::Pull, "a", RunState::Planned), sample(2, RunKind::Pull, "b", RunState::Planning)];
+        let mut revision = runs[0].revision.clone();
+        assert!(settled(&revision, &runs).is_none());
+        runs[1].state = RunState::Failed;
+        assert!(settled(&revision, &runs).is_some());
+        revision.source.queue = Some("gh-readonly-queue/main/pr-7".into());
+        assert!(settled(&revision, &runs).is_none());
+    }
+}

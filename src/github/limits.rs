@@ -1,0 +1,65 @@
+//! GitHub's rate limits. Once one is reached nothing is asked until it lifts, since carrying on can earn a ban.
+
+use std::sync::{Mutex, PoisonError};
+use std::time::{Duration, Instant};
+
+use http::{HeaderMap, StatusCode};
+use jiff::Timestamp;
+
+use super::ApiError;
+
+#[derive(Default)]
+pub struct Throttle(Mutex<State>);
+
+#[derive(Default)]
+struct State {
+    until: Option<Instant>,
+    /// Refusals in a row.
+    strikes: u32,
+}
+
+impl Throttle {
+    pub fn admit(&self) -> Result<(), ApiError> {
+        let until = self.0.lock().unwrap_or_else(PoisonError::into_inner).until;
+        let left = until.and_then(|until| until.checked_duration_since(Instant::now()));
+        left.map_or(Ok(()), |left| Err(ApiError::RateLimited(left)))
+    }
+
+    /// Learns from a reply, and fails if it is a refusal for a limit.
+    pub fn observe(&self, status: StatusCode, headers: &HeaderMap, message: &str) -> Result<(), ApiError> {
+        let mut state = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        let number = |name| headers.get(name)?.to_str().ok()?.parse::<i64>().ok();
+        let exhausted = number("x-ratelimit-remaining") == Some(0);
+        let until_reset = number("x-ratelimit-reset").filter(|_| exhausted).map(|at| at - Timestamp::now().as_second());
+        let is_refusal = matches!(status, StatusCode::FORBIDDEN | StatusCode::TOO_MANY_REQUESTS);
+        let says_so = status == StatusCode::TOO_MANY_REQUESTS || message.to_lowercase().contains("rate limit");
+        let seconds = if is_refusal {
+            number("retry-after").or(until_reset).or(says_so.then_some(60 << state.strikes.min(6)))
+        } else {
+            until_reset
+        };
+        let pause = seconds.map(|seconds| Duration::from_secs(seconds.clamp(1, 3600).unsigned_abs()));
+        state.until = state.until.max(pause.map(|pause| Instant::now() + pause));
+        let refusal = pause.filter(|_| is_refusal);
+        state.strikes = if refusal.is_some() { state.strikes + 1 } else { 0 };
+        refusal.map_or(Ok(()), |pause| Err(ApiError::RateLimited(pause)))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_limit_that_names_no_time_is_waited_out_ever_longer_and_a_plain_refusal_is_not() {
+        let throttle = Throttle::default();
+        let pause = |message| match throttle.observe(StatusCode::FORBIDDEN, &HeaderMap::new(), message) {
+            Err(ApiError::RateLimited(pause)) => pause.as_secs(),
+            _ => 0,
+        };
+        assert_eq!(pause("Resource not accessible by integration"), 0);
+        assert!(throttle.admit().is_ok());
+        assert_eq!([(); 3].map(|()| pause("You have exceeded a secondary rate limit")), [60, 120, 240]);
+        assert!(throttle.admit().is_err());
+    }
+}
