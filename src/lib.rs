@@ -10,6 +10,7 @@ mod daemon;
 mod domain;
 mod git;
 mod github;
+mod guard;
 mod hcl;
 mod mask;
 mod names;

@@ -62,6 +62,13 @@ impl DataDir {
         self.0.join(format!("state/{}/{}/{}.tfstate", slot.repo, slot.environment, slot.stack))
     }
 
+    /// All that Terraform writes for a local state: the state, its backup, and its note of who holds the lock.
+    pub fn local_state_files(&self, slot: &Slot) -> [PathBuf; 3] {
+        let state = self.local_state(slot);
+        let lock = state.with_file_name(format!(".{}.tfstate.lock.info", slot.stack));
+        [state.clone(), state.with_extension("tfstate.backup"), lock]
+    }
+
     /// Deploys of a stack share one path, since `abspath()` puts it into plans. Other runs never wait for that path.
     pub fn workspace(&self, run: &Run) -> Workspace {
         Workspace(if run.is_deploy() {
@@ -118,6 +125,15 @@ impl RunFiles {
         self.scratch().join("state-processes")
     }
 
+    /// The plan in clear, while the policies judge it.
+    pub fn plan_json(&self) -> PathBuf {
+        self.scratch().join("plan.json")
+    }
+
+    pub fn policy_workspace(&self) -> Workspace {
+        Workspace(self.scratch().join("policy"))
+    }
+
     fn scratch(&self) -> PathBuf {
         self.0.join("scratch")
     }
@@ -137,11 +153,19 @@ impl Workspace {
     /// Empties it, or creates it.
     pub fn reset(&self) -> io::Result<()> {
         self.remove()?;
-        [self.tree(), self.home()].iter().try_for_each(fs::create_dir_all)
+        [self.tree(), self.home(), self.tmp()].iter().try_for_each(fs::create_dir_all)
     }
 
     pub fn remove(&self) -> io::Result<()> {
         remove(&self.0)
+    }
+
+    pub fn root(&self) -> &Path {
+        &self.0
+    }
+
+    pub fn tmp(&self) -> PathBuf {
+        self.0.join("tmp")
     }
 
     /// The repository's files.

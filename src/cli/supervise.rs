@@ -3,13 +3,21 @@
 use std::ffi::OsString;
 use std::path::PathBuf;
 
+use crate::process::supervisor;
+
 #[derive(clap::Args)]
 pub struct Args {
+    /// Be the program, inside its sandbox
+    #[arg(long)]
+    confine: bool,
     dir: PathBuf,
     program: PathBuf,
     args: Vec<OsString>,
 }
 
 pub async fn run(args: Args) -> anyhow::Result<()> {
-    crate::process::supervisor::supervise(&args.dir, &args.program, &args.args).await
+    if args.confine {
+        supervisor::confine(&args.dir, &args.program, &args.args);
+    }
+    supervisor::supervise(&args.dir, &args.program, &args.args).await
 }

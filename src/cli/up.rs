@@ -6,6 +6,7 @@ use std::path::PathBuf;
 use anyhow::{Context, Result, ensure};
 use sha2::{Digest, Sha256};
 
+use crate::config::guard::{Allow, SandboxMode};
 use crate::config::{Environment, Repo, Settings, StateSetting, TerraformSettings, Variables};
 use crate::daemon::Daemon;
 use crate::domain::identity::Identity;
@@ -71,6 +72,8 @@ fn settings(args: &Args, copy: &WorkingCopy, you: &Identity) -> Result<Settings>
         listen: args.listen,
         data_dir: args.data_dir.clone().map_or_else(|| default_data_dir(copy, &args.prefix), Ok)?,
         admins: vec![you.login.clone()],
+        // It is your own code, run with your own files and logins.
+        sandbox: SandboxMode::Off,
         terraform: TerraformSettings {
             binary: args.binary.clone(),
             env: Variables(inherited.map(|(name, value)| (name, value.into())).collect()),
@@ -82,6 +85,8 @@ fn settings(args: &Args, copy: &WorkingCopy, you: &Identity) -> Result<Settings>
             branch: copy.branch.clone(),
             viewers: Vec::new(),
             admins: Vec::new(),
+            allow: Allow::everything(),
+            policies: Vec::new(),
             environments: vec![environment],
         }],
         ..Settings::default()

@@ -24,6 +24,7 @@ impl Settings {
             let base = std::path::absolute(file)?.parent().map(Path::to_owned).unwrap_or_default();
             let mut settings = parse(&std::fs::read_to_string(file)?)?;
             ensure!(!settings.data_dir.as_os_str().is_empty(), "set data_dir to a directory that plangate may own");
+            settings.file = Some(std::path::absolute(file)?);
             settings.data_dir = base.join(&settings.data_dir);
             resolve("database", settings.database.as_mut(), &base)?;
             complete(&mut settings, &base)?;
@@ -137,6 +138,7 @@ fn complete_repo(repo: &mut Repo, web_url: &str, base: &Path) -> Result<()> {
         "a user or password in the url would reach logs; remove it, and set github.token"
     );
     ensure!(!repo.environments.is_empty(), "add a [[repo.environment]] to deploy to");
+    super::guard::complete(repo, web_url, base)?;
 
     let mut earlier = HashSet::new();
     for environment in &mut repo.environments {

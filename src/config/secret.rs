@@ -44,16 +44,21 @@ impl Secret {
         self.value.expose_secret()
     }
 
+    /// The file that it is kept in, if any.
+    pub fn file(&self) -> Option<&Path> {
+        if let Origin::File { file } = &self.origin { Some(file) } else { None }
+    }
+
     /// Reads the value from where it is kept. A relative file is found from `base`.
     pub(super) fn resolve(&mut self, base: &Path) -> anyhow::Result<()> {
-        match &self.origin {
+        match &mut self.origin {
             Origin::Inline(_) => {}
             Origin::Env { env } => {
-                let value = std::env::var(env).ok().with_context(|| format!("set the environment variable {env}"))?;
+                let value = std::env::var(&env).ok().with_context(|| format!("set the environment variable {env}"))?;
                 self.value = value.into();
             }
             Origin::File { file } => {
-                let file = base.join(file);
+                *file = base.join(&file);
                 let text = std::fs::read_to_string(&file).with_context(|| format!("cannot read {}", file.display()))?;
                 self.value = text.trim_start_matches('\u{feff}').trim_end_matches(['\r', '\n']).into();
             }

@@ -9,6 +9,7 @@ use serde::Deserialize;
 use sha2::{Digest, Sha256};
 use url::Url;
 
+use super::guard::{Allow, Policy, SandboxMode};
 use super::notify::Receiver;
 use super::{Interval, Secret, StateSetting, Variables};
 use crate::domain::approval::Rule;
@@ -26,11 +27,15 @@ pub struct Settings {
     pub poll_interval: Interval,
     pub session_expiry: Interval,
     pub timeouts: super::timeouts::Timeouts,
+    pub sandbox: SandboxMode,
     pub terraform: TerraformSettings,
     pub github: Option<GitHubSettings>,
     #[serde(rename = "repo")]
     pub repos: Vec<Repo>,
     pub notify: Vec<Receiver>,
+    /// Where these settings were read from.
+    #[serde(skip)]
+    pub file: Option<PathBuf>,
 }
 
 impl Default for Settings {
@@ -45,10 +50,12 @@ impl Default for Settings {
             poll_interval: Interval(Duration::from_secs(60)),
             session_expiry: Interval(Duration::from_hours(12)),
             timeouts: Default::default(),
+            sandbox: SandboxMode::default(),
             terraform: TerraformSettings::default(),
             github: None,
             repos: Vec::new(),
             notify: Vec::new(),
+            file: None,
         }
     }
 }
@@ -87,6 +94,10 @@ pub struct Repo {
     pub viewers: Vec<String>,
     #[serde(default)]
     pub admins: Vec<String>,
+    #[serde(default)]
+    pub allow: Allow,
+    #[serde(default, rename = "policy")]
+    pub policies: Vec<Policy>,
     #[serde(default, rename = "environment")]
     pub environments: Vec<Environment>,
 }
@@ -159,6 +170,16 @@ impl Settings {
 
     /// Hides every configured credential.
     pub fn masker(&self) -> Masker {
+        Masker::new(self.secrets().map(|secret| secret.expose().to_owned()))
+    }
+
+    /// What no run may read, whatever else it is granted.
+    pub fn private_paths(&self) -> Vec<PathBuf> {
+        let files = self.secrets().filter_map(Secret::file).map(PathBuf::from);
+        files.chain(self.file.clone()).chain([self.data_dir.clone()]).collect()
+    }
+
+    fn secrets(&self) -> impl Iterator<Item = &Secret> {
         let github = self.github.iter().flat_map(|github| {
             [
                 github.token.as_ref(),
@@ -172,8 +193,7 @@ impl Settings {
         let environments = self.repos.iter().flat_map(|repo| &repo.environments);
         let variables = environments.flat_map(|each| [&each.env, &each.apply_env]).chain([&self.terraform.env]);
         let secrets = variables.flat_map(Variables::secrets).chain(github).chain(&self.database);
-        let secrets = secrets.chain(self.notify.iter().flat_map(Receiver::secrets));
-        Masker::new(secrets.map(|secret| secret.expose().to_owned()))
+        secrets.chain(self.notify.iter().flat_map(Receiver::secrets))
     }
 
     /// Terraform's variables for planning: nothing of the daemon's own environment but `PATH`.
@@ -199,7 +219,7 @@ impl Repo {
     /// Changes when the same commit would be planned differently, so that it is planned again.
     pub fn plan_fingerprint(&self) -> String {
         let shaping: Vec<_> = self.environments.iter().map(|each| (&each.name, &each.prefix, &each.state)).collect();
-        hex::encode(Sha256::digest(serde_json::json!(shaping).to_string()))
+        hex::encode(Sha256::digest(serde_json::json!([shaping, self.allow, self.policies]).to_string()))
     }
 }
 

@@ -13,6 +13,7 @@ use tokio_util::sync::CancellationToken;
 
 use crate::artifacts::DataDir;
 use crate::config::Settings;
+use crate::guard::grants;
 use crate::service::App;
 use crate::worker::dispatch::Dispatcher;
 use crate::{process, web, worker};
@@ -30,10 +31,12 @@ impl Daemon {
         LazyLock::force(&process::OWN_BINARY);
         let data = DataDir::open(&settings.data_dir)?;
         let claim = data.claim()?;
+        let sandbox_problem = grants::review(&settings, process::kernel_gap())?;
         let listener = TcpListener::bind(settings.listen).await;
         let listener =
             listener.with_context(|| format!("cannot listen on {}; choose another address", settings.listen))?;
         let app = Arc::new(App::new(settings, data, listener.local_addr()?).await?);
+        app.set_problem(None, "sandbox", sandbox_problem);
         let signals = StopSignals([signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?]);
         Ok(Self { app, listener, signals, _claim: claim })
     }
@@ -44,6 +47,7 @@ impl Daemon {
         let mut loops = JoinSet::new();
         let server = axum::serve(self.listener, web::router(self.app.clone()));
         loops.spawn(async { Ok(server.await?) });
+        loops.spawn(review_sandbox(self.app.clone()));
         loops.spawn(worker::sync::run(self.app.clone()));
         loops.spawn(worker::report::run(self.app.clone()));
         loops.spawn(worker::notify::run(self.app.clone()));
@@ -63,6 +67,16 @@ impl Daemon {
         }
         tracing::warn!("applies are still running; the next start records how they ended");
         Ok(())
+    }
+}
+
+/// Keeps the pages' word on the sandbox true as the settings change.
+async fn review_sandbox(app: Arc<App>) -> Result<()> {
+    let mut settings = app.watch_settings();
+    loop {
+        settings.changed().await?;
+        let review = grants::review(&app.settings(), process::kernel_gap());
+        app.set_problem(None, "sandbox", review.unwrap_or_else(|error| Some(format!("No run can begin: {error}"))));
     }
 }
 

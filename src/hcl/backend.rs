@@ -48,7 +48,7 @@ fn settings(body: &Body) -> Result<Map<String, Value>> {
     Ok(found)
 }
 
-fn literal(expr: &Expr) -> Option<Value> {
+pub(super) fn literal(expr: &Expr) -> Option<Value> {
     let text = |expr| Some(literal(expr)?.as_str()?.to_owned());
     match expr {
         Expr::Null => Some(Value::Null),
@@ -62,7 +62,7 @@ fn literal(expr: &Expr) -> Option<Value> {
     }
 }
 
-fn unreadable(file: &Unreadable) -> Error {
+pub(super) fn unreadable(file: &Unreadable) -> Error {
     error_at(&file.place, &format!("cannot read this file: {}", file.reason))
 }
 

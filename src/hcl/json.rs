@@ -32,6 +32,9 @@ fn label_count(parent: &str, key: &str) -> Option<usize> {
         (CONFIGURATION, "resource" | "data" | "ephemeral") => Some(2),
         (CONFIGURATION, "module" | "variable" | "output") | ("terraform", "backend") => Some(1),
         (CONFIGURATION, "locals" | "terraform") | ("terraform", "cloud") => Some(0),
+        ("check", "data") | ("encryption", "key_provider" | "method") => Some(2),
+        (CONFIGURATION, "check" | "provider") => Some(1),
+        ("terraform", "required_providers" | "encryption") => Some(0),
         _ => None,
     }
 }

@@ -1,15 +1,18 @@
 //! Reads Terraform's source files as Terraform does. The one home of `hcl-edit`.
 
 mod backend;
+mod cli_config;
 mod json;
 mod lower;
 mod module;
 mod native;
+pub mod needs;
 mod newlines;
 mod source;
 pub mod syntax;
 
 pub use backend::declared_backend;
+pub use cli_config::CliConfig;
 pub use module::{Module, variable_files};
 pub use source::{Place, Tree, Unreadable};
 

@@ -27,9 +27,7 @@ pub struct Module {
 impl Module {
     /// Fails only if the directory cannot be listed. A bad file is noted, and the others are still read.
     pub fn load(tree: &Tree, dir: &str, flavor: Flavor) -> Result<Self> {
-        let mut files = tree.list(dir, |name| !name.starts_with('.') && stem(name, flavor).is_some())?;
-        let replaced: Vec<_> = files.iter().filter_map(|file| replaced_by_tofu(file)).collect();
-        files.retain(|file| !replaced.contains(file));
+        let files = configuration_files(tree, dir, flavor)?;
         let mut module = Self { dir: dir.into(), ..Self::default() };
         if let Err(refused) = tree.admit(&files) {
             return Ok(Self { unreadable: vec![refused], ..module });
@@ -81,6 +79,13 @@ impl Module {
             _ => declared.push(Rc::new(block)),
         }
     }
+}
+
+pub(super) fn configuration_files(tree: &Tree, dir: &str, flavor: Flavor) -> Result<Vec<String>> {
+    let mut files = tree.list(dir, |name| !name.starts_with('.') && stem(name, flavor).is_some())?;
+    let replaced: Vec<_> = files.iter().filter_map(|file| replaced_by_tofu(file)).collect();
+    files.retain(|file| !replaced.contains(file));
+    Ok(files)
 }
 
 /// The variable files that Terraform loads by itself from a root module, weakest first.

@@ -2,11 +2,14 @@
 //!
 //! | File | |
 //! |---|---|
-//! | `alive` | locked for as long as the supervisor or the program lives; unlike a process id, it is never reused |
+//! | `alive` | locked for as long as the supervisor lives; unlike a process id, it is never reused |
+//! | `running` | the same for the program, which could let go of a lock that it shared |
+//! | `sandbox` | what the program is confined to, if anything |
 //! | `stdout`, `stderr` | its output; a pipe would kill it when the daemon died |
 //! | `interrupt`, `kill` | requests to the supervisor |
 //! | `exit` | its exit status, once it has ended |
 
+mod sandbox;
 pub mod supervisor;
 
 use std::collections::BTreeMap;
@@ -19,6 +22,8 @@ use std::time::Duration;
 
 use anyhow::{Context, Result};
 use serde::{Deserialize, Serialize};
+
+pub use sandbox::{Sandbox, kernel_gap};
 
 /// How often output and requests are looked for.
 pub const TICK: Duration = Duration::from_millis(20);
@@ -45,6 +50,8 @@ pub struct Launch<'a> {
     pub dir: &'a Path,
     /// Its whole environment.
     pub env: &'a BTreeMap<String, String>,
+    /// None gives it all of the daemon's rights.
+    pub sandbox: Option<Sandbox>,
 }
 
 pub struct Process(PathBuf);
@@ -63,10 +70,11 @@ impl Process {
     pub fn start(&self, launch: &Launch<'_>) -> Result<()> {
         crate::artifacts::remove(&self.0)?;
         fs::create_dir_all(&self.0)?;
+        if let Some(sandbox) = &launch.sandbox {
+            fs::write(self.0.join("sandbox"), serde_json::to_vec(sandbox)?)?;
+        }
         // The lock is taken here and handed down as standard input, so there is no moment when it is running unseen.
-        File::create(self.0.join("alive"))?;
-        let alive = File::open(self.0.join("alive"))?;
-        alive.lock()?;
+        let alive = new_lock(&self.0.join("alive"))?;
         tokio::process::Command::new(&*OWN_BINARY)
             .arg("supervise")
             .arg(&self.0)
@@ -95,7 +103,8 @@ impl Process {
     /// None while it runs.
     pub fn exit(&self) -> Option<Exit> {
         // In this order: the status is written before the lock is let go.
-        let is_alive = File::open(self.0.join("alive")).is_ok_and(|alive| alive.try_lock_shared().is_err());
+        let is_locked = |name| File::open(self.0.join(name)).is_ok_and(|file| file.try_lock_shared().is_err());
+        let is_alive = is_locked("alive") || is_locked("running");
         let recorded = fs::read(self.0.join("exit")).ok().and_then(|bytes| serde_json::from_slice(&bytes).ok());
         recorded.or((!is_alive).then_some(Exit::Lost))
     }
@@ -119,6 +128,11 @@ impl Process {
         fs::write(self.0.join("kill"), "")
     }
 
+    /// Removes its output, once it has ended.
+    pub fn forget(self) -> io::Result<()> {
+        crate::artifacts::remove(&self.0)
+    }
+
     /// Interrupts it, and kills it if that is not enough. Not for an apply.
     pub async fn end(&self) -> io::Result<()> {
         for request in [Self::interrupt, Self::kill] {
@@ -129,4 +143,12 @@ impl Process {
         }
         Ok(())
     }
+}
+
+/// An empty file, locked, and open for reading alone.
+fn new_lock(path: &Path) -> io::Result<File> {
+    File::create(path)?;
+    let file = File::open(path)?;
+    file.lock()?;
+    Ok(file)
 }

@@ -1,16 +1,20 @@
-//! The supervisor: runs one program, passes on requests to stop it, and records how it ended.
+//! The supervisor: runs one program, passes on requests to stop it, and records how it ended. It stays outside
+//! the sandbox, so the program can neither signal it nor write its record.
 
 use std::ffi::OsString;
+use std::fs;
 use std::io::Write;
-use std::os::unix::process::ExitStatusExt;
+use std::os::unix::process::{CommandExt, ExitStatusExt};
 use std::path::Path;
 
 use anyhow::{Context, Result};
-use rustix::process::{Pid, Signal, kill_process, kill_process_group, setsid};
+use rustix::process::{
+    Pid, Signal, WaitOptions, getpid, kill_process, kill_process_group, set_child_subreaper, setsid, wait,
+};
 use tokio::process::Command;
 use tokio::signal::unix::{SignalKind, signal};
 
-use super::{Exit, TICK};
+use super::{Exit, Sandbox, TICK, new_lock};
 
 /// What a shell reports for a program that it cannot run.
 const CANNOT_RUN: i32 = 127;
@@ -30,8 +34,27 @@ pub async fn supervise(dir: &Path, program: &Path, args: &[OsString]) -> Result<
     Ok(())
 }
 
+/// The supervisor's child: enters the sandbox, and becomes the program.
+pub fn confine(dir: &Path, program: &Path, args: &[OsString]) -> ! {
+    let enter = || serde_json::from_slice::<Sandbox>(&fs::read(dir.join("sandbox"))?)?.enter();
+    match enter() {
+        Ok(()) => {
+            let error = std::process::Command::new(program).args(args).exec();
+            eprintln!("cannot run {}: {error}", program.display());
+        }
+        Err(error) => eprintln!("cannot enter the sandbox: {error:#}"),
+    }
+    std::process::exit(CANNOT_RUN)
+}
+
 async fn run(dir: &Path, program: &Path, args: &[OsString]) -> Result<Exit> {
-    let child = Command::new(program).args(args).process_group(0).spawn();
+    let is_confined = dir.join("sandbox").try_exists()?;
+    let mut command = Command::new(if is_confined { Path::new("/proc/self/exe") } else { program });
+    if is_confined {
+        set_child_subreaper(Some(getpid()))?;
+        command.args(["supervise", "--confine"]).arg(dir).arg("--").arg(program);
+    }
+    let child = command.args(args).stdin(new_lock(&dir.join("running"))?).process_group(0).spawn();
     let mut child = child.with_context(|| format!("cannot run {}", program.display()))?;
     let pid = child.id().and_then(|id| Pid::from_raw(id.try_into().ok()?)).context("the program has no process id")?;
     let mut interrupted = false;
@@ -48,5 +71,31 @@ async fn run(dir: &Path, program: &Path, args: &[OsString]) -> Result<Exit> {
     };
     // Providers and provisioners outlive a killed Terraform, and would go on changing things.
     kill_process_group(pid, Signal::KILL).ok();
+    if is_confined {
+        end_orphans().await;
+    }
     Ok(status.code().map(Exit::Code).or(status.signal().map(Exit::Signal)).unwrap_or(Exit::Lost))
+}
+
+/// A process that left the group could change the workspace while the daemon reads it. As the subreaper, the
+/// supervisor inherits each one.
+async fn end_orphans() {
+    while let Ok(reaped) = wait(WaitOptions::NOHANG) {
+        if reaped.is_none() {
+            for child in children() {
+                kill_process(child, Signal::KILL).ok();
+            }
+            tokio::time::sleep(TICK / 10).await;
+        }
+    }
+}
+
+fn children() -> impl Iterator<Item = Pid> {
+    fs::read_dir("/proc").into_iter().flatten().flatten().filter_map(|entry| {
+        let pid = Pid::from_raw(entry.file_name().to_str()?.parse().ok()?)?;
+        // The name in the middle of this line is the process's own choice, and need not be text.
+        let stat = String::from_utf8_lossy(&fs::read(entry.path().join("stat")).ok()?).into_owned();
+        let parent = Pid::from_raw(stat.rsplit_once(") ")?.1.split(' ').nth(1)?.parse().ok()?)?;
+        (parent == getpid()).then_some(pid)
+    })
 }

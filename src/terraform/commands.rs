@@ -66,14 +66,14 @@ impl Session {
         }
     }
 
-    /// The saved plan's redacted changes. Its raw JSON is not kept.
-    pub async fn show(&self, log: &StageLog) -> Result<Reduced> {
+    /// The saved plan's redacted changes. Its raw JSON is moved to `keep`, or else removed.
+    pub async fn show(&self, keep: Option<&Path>, log: &StageLog) -> Result<Reduced> {
         let mut args = words("show -json");
         args.push(self.workspace.plan().into());
         self.run("show", args, Output::Data, log).await?.require_success()?;
         let raw = self.process("show").stdout();
         let (json, masker) = (BufReader::new(File::open(&raw)?), self.masker.clone());
-        fs::remove_file(raw)?;
+        keep.map_or_else(|| fs::remove_file(&raw), |path| fs::rename(&raw, path))?;
         tokio::task::spawn_blocking(move || show::reduce(json, &masker)).await?
     }
 

@@ -3,6 +3,7 @@
 pub mod backend;
 mod binary;
 mod commands;
+pub mod leftovers;
 pub mod sensitive;
 mod session;
 pub mod show;

@@ -9,11 +9,12 @@ use std::path::PathBuf;
 use anyhow::{Result, bail};
 use tokio_util::sync::CancellationToken;
 
+use super::leftovers;
 use super::stream::{Diagnostic, Renderer};
 use crate::artifacts::Workspace;
 use crate::artifacts::log::StageLog;
 use crate::mask::Masker;
-use crate::process::{Exit, Launch, Process, TICK};
+use crate::process::{Exit, Launch, Process, Sandbox, TICK};
 
 const ERRORS_SHOWN: usize = 5;
 
@@ -21,6 +22,8 @@ const ERRORS_SHOWN: usize = 5;
 pub struct Session {
     pub binary: PathBuf,
     pub env: BTreeMap<String, String>,
+    /// The binary and the workspace are added to it.
+    pub sandbox: Option<Sandbox>,
     pub workspace: Workspace,
     /// The root module, inside the workspace.
     pub dir: PathBuf,
@@ -78,8 +81,18 @@ impl Session {
         let mut env = self.env.clone();
         env.entry("HOME".into()).or_insert_with(|| self.workspace.home().to_string_lossy().into());
         env.extend([("TF_IN_AUTOMATION".into(), "1".into()), ("TF_INPUT".into(), "0".into())]);
+        if self.sandbox.is_some() {
+            // A socket's path has about 100 bytes, so providers are given the same directory by a relative one.
+            let depth = self.dir.strip_prefix(self.workspace.root())?.iter().filter(|part| *part != ".").count();
+            env.insert("PLUGIN_UNIX_SOCKET_DIR".into(), "../".repeat(depth) + "tmp");
+            env.insert("TMPDIR".into(), self.workspace.tmp().to_string_lossy().into());
+            // What one run could write there, the next would execute.
+            env.remove("TF_PLUGIN_CACHE_DIR");
+        }
+        let sandbox =
+            self.sandbox.clone().map(|it| it.reading([self.binary.clone()]).writing([self.workspace.root().into()]));
         let process = self.process(step);
-        process.start(&Launch { program: &self.binary, args, dir: &self.dir, env: &env })?;
+        process.start(&Launch { program: &self.binary, args, dir: &self.dir, env: &env, sandbox })?;
         Ok(process)
     }
 
@@ -93,7 +106,7 @@ impl Session {
     ) -> Result<Finished> {
         let process = self.start(step, args)?;
         tokio::select! {
-            finished = self.follow(&process, output, log) => finished,
+            finished = self.follow(&process, output, log) => leftovers::check(&self.workspace, &self.dir).and(finished),
             () = self.stop.cancelled() => {
                 process.end().await?;
                 bail!("stopped")

@@ -6,7 +6,7 @@ use anyhow::{Context, Result};
 use futures_util::future::join_all;
 
 use super::job::Job;
-use super::{blocking, bootstrap};
+use super::{blocking, bootstrap, state};
 use crate::artifacts::bundle::{self, Manifest};
 use crate::artifacts::log::StageLog;
 use crate::domain::run::Failure;
@@ -16,7 +16,7 @@ use crate::process::{Exit, Process};
 use crate::service::lifecycle::{load, record};
 use crate::service::{self};
 use crate::terraform::state::ERRORED;
-use crate::terraform::{Finished, Session};
+use crate::terraform::{Finished, Session, leftovers};
 
 pub async fn apply(job: &Job) -> Result<()> {
     apply_bundle(job).await?;
@@ -65,13 +65,17 @@ async fn open(job: &Job) -> Result<Session> {
         Ok(bundle.manifest)
     })
     .await?;
-    let env = if is_started { Default::default() } else { job.settings.apply_env(job.environment()?) };
-    Ok(Session { env, masker: job.masker.with(secrets), ..job.session(&binary) })
+    let masker = job.masker.with(secrets);
+    if is_started {
+        return Ok(Session { masker, ..job.session(&binary) });
+    }
+    let (session, state) = (job.applying_session(&binary)?, state::open_local(job)?);
+    Ok(Session { masker, sandbox: session.sandbox.map(|it| it.writing(state)), ..session })
 }
 
 fn keep_errored_state(job: &Job) -> Result<()> {
     let errored = job.stack_dir().join(ERRORED);
-    if errored.exists() {
+    if leftovers::is_plain(&errored) && errored.is_file() {
         fs::rename(errored, job.files.errored_state())?;
     }
     Ok(())

@@ -74,8 +74,7 @@ pub async fn resume(job: &Job, binary: &Path, log: &StageLog) -> Result<()> {
         save(job, Bootstrap { moved: true, ..bootstrap }, "move_state").await?;
         log.line(&format!("The state is now at {}", backend.location()))?;
     }
-    remove(&file.with_extension("tfstate.backup"))?;
-    Ok(remove(&file)?)
+    Ok(job.app.data.local_state_files(&job.run.slot()).iter().rev().try_for_each(|file| remove(file))?)
 }
 
 async fn copy(job: &Job, binary: &Path, file: &Path, backend: &Backend, log: &StageLog) -> Result<()> {

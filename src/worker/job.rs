@@ -12,7 +12,9 @@ use crate::config::{Environment, Settings};
 use crate::domain::run::{Failure, Run};
 use crate::domain::transition::Event;
 use crate::git::Mirror;
+use crate::guard::grants;
 use crate::mask::Masker;
+use crate::process::Sandbox;
 use crate::service::lifecycle::record;
 use crate::service::{self, App};
 use crate::terraform::Session;
@@ -47,11 +49,30 @@ impl Job {
         self.stack_dir().join(".terraform/providers")
     }
 
-    /// Terraform in the stack's directory, with no credentials yet.
+    /// Terraform with the planning identity. Only a deploy reads its local state itself; other runs get a copy.
+    pub fn planning_session(&self, binary: &Path) -> Result<Session> {
+        let env = self.settings.plan_env(self.environment()?);
+        let state = self.run.is_deploy().then(|| self.app.data.local_state(&self.run.slot()));
+        let sandbox = grants::sandbox(&self.settings, &env, &[])?.map(|it| it.reading(state));
+        Ok(Session { env, sandbox, ..self.session(binary) })
+    }
+
+    /// Terraform with the apply identity.
+    pub fn applying_session(&self, binary: &Path) -> Result<Session> {
+        let environment = self.environment()?;
+        let env = self.settings.apply_env(environment);
+        let sandbox = grants::sandbox(&self.settings, &env, &environment.apply_readable)?;
+        let sandbox =
+            sandbox.map(|it| it.reading([self.app.data.local_state(&self.run.slot()), self.files.providers()]));
+        Ok(Session { env, sandbox, ..self.session(binary) })
+    }
+
+    /// Terraform in the stack's directory, with no credentials and no rights: enough to follow what runs already.
     pub fn session(&self, binary: &Path) -> Session {
         Session {
             binary: binary.into(),
             env: Default::default(),
+            sandbox: Some(Sandbox::default()),
             workspace: self.workspace.clone(),
             dir: self.stack_dir(),
             processes: self.files.processes(),

@@ -10,6 +10,7 @@ mod names;
 pub mod notify;
 mod plan;
 mod remedy;
+mod policies;
 pub mod report;
 mod schedule;
 mod state;

@@ -1,13 +1,18 @@
 //! The prefix rule in a run: from source first, then on the plan.
 
+use std::path::Path;
+
 use anyhow::Result;
 
 use super::blocking;
 use super::job::Job;
 use crate::artifacts::log::StageLog;
+use crate::config::baseline;
+use crate::config::layout::{self, Layout};
 use crate::domain::names::{Baseline, NameSettings, Report, Severity};
 use crate::domain::run::Failure;
 use crate::domain::stack::Flavor;
+use crate::git::Mirror;
 use crate::names::{self, Checked, render};
 use crate::terraform::Reduced;
 
@@ -16,6 +21,23 @@ use crate::terraform::Reduced;
 pub struct Rules {
     pub settings: NameSettings,
     pub baseline: Baseline,
+}
+
+impl Rules {
+    /// Those of the checkout in `root`; but a pull request is held to its target's, at the commit `base`.
+    pub fn read(root: &Path, mirror: &Mirror, base: Option<&str>) -> Result<Self> {
+        let own = Self { settings: Layout::read(root)?.names, baseline: baseline::read(root)? };
+        let Some(base) = base else { return Ok(own) };
+        let target = mirror.tree(base, None)?;
+        // A broken file gives the defaults, or no pull request could mend it.
+        let layout = Layout::discover(target.file(layout::FILE_NAME).as_deref(), |dir| target.is_dir(dir));
+        let settings = layout.map(|layout| layout.names).unwrap_or_default();
+        Ok(Self {
+            // Whichever variable is named gets the prefix, so choosing it excuses nothing.
+            settings: NameSettings { variable: own.settings.variable, ..settings },
+            baseline: baseline::parse(target.file(baseline::FILE_NAME).as_deref()).unwrap_or_default(),
+        })
+    }
 }
 
 pub async fn check(job: &Job, flavor: Flavor, rules: &Rules, log: StageLog) -> Result<(Checked, String)> {

@@ -2,25 +2,24 @@
 
 use std::fs;
 
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result, ensure};
 use serde_json::Map;
 
 use super::job::Job;
 use super::names::{self, Rules};
-use super::{blocking, bootstrap, fingerprint, state};
+use super::{blocking, bootstrap, fingerprint, policies, state};
 use crate::artifacts::bundle::{self, Manifest};
 use crate::artifacts::log::StageLog;
 use crate::artifacts::remove;
-use crate::config::baseline;
-use crate::config::layout::Layout;
 use crate::domain::audit::DAEMON;
 use crate::domain::changes::Changes;
 use crate::domain::fingerprint::Fingerprint;
 use crate::domain::revision::short;
-use crate::domain::run::{Failure, PlanSummary, RunState};
+use crate::domain::run::{Failure, PlanSummary, RunKind, RunState};
 use crate::domain::stage::{StageName, StageStatus};
 use crate::domain::transition::Event;
 use crate::git::{Conflict, Mirror};
+use crate::guard::allow::Inspection;
 use crate::names::Checked;
 use crate::service::approvals::apply_if_approved;
 use crate::service::lifecycle::{advance, load};
@@ -42,6 +41,8 @@ struct Plan {
     fingerprint: Fingerprint,
     /// None if there is nothing to change.
     sealed: Option<PlanSummary>,
+    /// From policies.
+    warnings: Vec<String>,
 }
 
 async fn stages(job: &Job) -> Result<()> {
@@ -53,7 +54,7 @@ async fn stages(job: &Job) -> Result<()> {
     }
     let (binary, rules) = stage(job, StageName::Checkout, |log| checkout_for_terraform(job, log)).await?;
     let checked = stage(job, StageName::Names, |log| names::check(job, binary.flavor, &rules, log)).await?;
-    let mut terraform = Session { env: job.settings.plan_env(job.environment()?), ..job.session(&binary.path) };
+    let mut terraform = job.planning_session(&binary.path)?;
     let notice = stage(job, StageName::Validate, |log| validate(job, &binary, &mut terraform, log)).await?;
     let plan = stage(job, StageName::Plan, |log| make_plan(job, &binary, &mut terraform, &rules, checked, log)).await?;
     conclude(job, plan, notice).await
@@ -64,6 +65,7 @@ async fn conclude(job: &Job, plan: Plan, notice: Option<String>) -> Result<()> {
     let mut tx = job.app.store.write().await?;
     tx.save_document(job.run.id, &plan.changes).await?;
     tx.save_document(job.run.id, &plan.fingerprint).await?;
+    let notice = notice.into_iter().chain(plan.warnings).reduce(|all, next| format!("{all}\n{next}"));
     let event = match plan.sealed {
         Some(plan) => Event::FinishPlan { plan, notice },
         None => Event::FindNoChanges { notice },
@@ -111,13 +113,10 @@ async fn checkout(job: &Job, log: StageLog) -> Result<(Rules, String)> {
     let (mirror, workspace, dir) = (job.app.data.mirror(&source.repo), job.workspace.clone(), job.stack_dir());
     let checked_out = blocking(move || {
         workspace.reset()?;
-        let files =
-            Mirror::open(&mirror)?.tree(&source.commit, source.base.as_deref())?.check_out(&workspace.tree())?;
+        let (mirror, base) = (Mirror::open(&mirror)?, source.base.as_deref());
+        let files = mirror.tree(&source.commit, base)?.check_out(&workspace.tree())?;
         backend::remove_stray_states(&dir)?;
-        Ok((
-            files,
-            Rules { settings: Layout::read(&workspace.tree())?.names, baseline: baseline::read(&workspace.tree())? },
-        ))
+        Ok((files, Rules::read(&workspace.tree(), &mirror, base)?))
     });
     let (files, rules) = checked_out.await.map_err(|error| match error.downcast::<Conflict>() {
         Ok(conflict) => Failure::new("It conflicts with the target branch", conflict.to_string()).into(),
@@ -139,12 +138,30 @@ async fn validate(
         (job.workspace.tree(), job.run.stack.dir.clone(), binary.flavor, terraform.env.clone());
     let secrets = blocking(move || sensitive::in_variables(&root, &dir, flavor, &env)).await?;
     terraform.masker = terraform.masker.with(secrets);
+    inspect(job, binary, Inspection::before_init).await?;
     let state = state::prepare(job, binary, &log).await?;
-    terraform.init(&state.config_files, &log).await?;
+    let initialized = terraform.init(&state.config_files, &log).await;
+    // `init` may have failed on the very thing that is forbidden, and then the refusal says more.
+    match inspect(job, binary, Inspection::after_init).await {
+        Err(refusal) if refusal.is::<Failure>() => return Err(refusal),
+        inspected => initialized.and(inspected)?,
+    }
     state.confirm(&job.stack_dir())?;
     terraform.validate(&log).await?;
     log.line("The configuration is valid.")?;
     Ok((state.notice, binary.version.clone()))
+}
+
+async fn inspect(job: &Job, binary: &Binary, check: fn(&Inspection) -> Result<()>) -> Result<()> {
+    let repo = job.settings.repo(job.run.repo()).context("the repository is no longer in the settings")?;
+    let inspection = Inspection {
+        allow: repo.allow.clone(),
+        is_pull: job.run.source().run_kind() == RunKind::Pull,
+        flavor: binary.flavor,
+        root: job.workspace.tree(),
+        dir: job.run.stack.dir.clone(),
+    };
+    blocking(move || check(&inspection)).await
 }
 
 async fn make_plan(
@@ -161,17 +178,23 @@ async fn make_plan(
     terraform.masker = terraform.masker.with(terraform.state_secrets(&log).await?);
     if !terraform.plan(&variables, &log).await? {
         if checked.has_unproven_names() {
-            names::settle(job, &mut checked, &terraform.show(&log).await?, &log).await?;
+            names::settle(job, &mut checked, &terraform.show(None, &log).await?, &log).await?;
         }
         // An earlier apply may have made everything, yet not got as far as moving the state.
         bootstrap::settle(job, &terraform.binary, &log).await?;
-        return Ok((Plan { changes: Changes::default(), fingerprint, sealed: None }, "No changes".into()));
+        return Ok((
+            Plan { changes: Changes::default(), fingerprint, sealed: None, warnings: Vec::new() },
+            "No changes".into(),
+        ));
     }
-    let mut reduced = terraform.show(&log).await?;
+    let json = policies::of(job).next().map(|_| job.files.plan_json());
+    let mut reduced = terraform.show(json.as_deref(), &log).await?;
     // The server's own credentials stay out of the bundle.
     let found_earlier = terraform.masker.secrets().filter(|secret| !job.masker.is_secret(secret));
     reduced.secrets.extend(found_earlier.map(String::from));
     names::settle(job, &mut checked, &reduced, &log).await?;
+    let warnings = policies::enforce(job, &job.masker.with(reduced.secrets.iter().cloned()), &log).await?;
+    remove(&job.files.plan_json())?;
     for change in reduced.changes.resources.iter_mut().chain(&mut reduced.changes.drift) {
         change.file = checked.file_of(&change.address);
     }
@@ -188,5 +211,5 @@ async fn make_plan(
     let plan = PlanSummary { digest: digest.await?, counts: reduced.changes.counts() };
     log.line(&format!("Sealed as {}", plan.digest))?;
     let summary = plan.counts.to_string();
-    Ok((Plan { changes: reduced.changes, fingerprint, sealed: Some(plan) }, summary))
+    Ok((Plan { changes: reduced.changes, fingerprint, sealed: Some(plan), warnings }, summary))
 }

@@ -183,6 +183,19 @@ fn local_backend(job: &Job) -> Result<Backend> {
     Ok(Backend::local(&path.to_string_lossy()))
 }
 
+/// The files that an apply must write, if its state is local. They are made here and granted one by one, since a right
+/// to their directory would reach other stacks' states too.
+pub fn open_local(job: &Job) -> Result<Vec<PathBuf>> {
+    if !backend::in_use(&job.stack_dir())?.is_local() {
+        return Ok(Vec::new());
+    }
+    let files = job.app.data.local_state_files(&job.run.slot());
+    for file in &files {
+        fs::File::options().create(true).append(true).open(file)?;
+    }
+    Ok(files.into())
+}
+
 /// Opens a state with the apply identity, in a directory that holds none of the repository's code.
 pub async fn open_apart(job: &Job, binary: &Path, backend: &Backend, log: &StageLog) -> Result<Session> {
     // An earlier daemon's attempt may still be running.
@@ -193,13 +206,12 @@ pub async fn open_apart(job: &Job, binary: &Path, backend: &Backend, log: &Stage
     workspace.reset()?;
     backend::impose(&workspace.tree(), backend)?;
     let session = Session {
-        env: job.settings.apply_env(job.environment()?),
         dir: workspace.tree(),
         workspace,
         processes: job.files.state_processes(),
         // Stopping between taking a lease and releasing it would leave the state locked.
         stop: CancellationToken::new(),
-        ..job.session(binary)
+        ..job.applying_session(binary)?
     };
     session.init(&[], log).await?;
     Ok(session)

@@ -9,6 +9,7 @@ mod approvals;
 mod azure;
 mod bootstrap;
 mod check;
+mod containment;
 mod credentials;
 mod deploys;
 mod failures;

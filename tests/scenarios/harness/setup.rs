@@ -21,7 +21,7 @@ pub const PREFIX: &str = "prod";
 /// In the daemon's own environment, under the name `DAEMON_SECRET`.
 const DAEMON_SECRET: &str = "secret-of-the-daemon";
 
-/// A pinned program: `terraform` or `tofu`.
+/// A pinned program: `terraform`, `tofu` or `conftest`.
 pub fn tool(name: &str) -> PathBuf {
     let path = tools_dir().join("bin").join(name);
     assert!(path.exists(), "{} is missing: run `make test`, which installs it", path.display());
@@ -69,7 +69,11 @@ impl Setup {
     pub fn repo(mut self, name: &str) -> Self {
         let repo = Repo::create(&self.scratch.join("git"), name);
         let environment = Self::environment_named("production", PREFIX);
-        let entry = json!({ "name": name, "url": repo.remote, "viewers": ["viewer"], "environment": [environment] });
+        // Only modules that the test makes itself, so that Terraform never asks a registry or GitHub.
+        let allow = json!({ "modules": [format!("git::file://{}/*", self.scratch.join("shared").display())] });
+        let entry = json!({
+            "name": name, "url": repo.remote, "viewers": ["viewer"], "allow": allow, "environment": [environment],
+        });
         self.settings.push("repo", entry);
         self.github.host(&repo);
         self.repos.push(repo);
@@ -94,7 +98,13 @@ impl Setup {
 
     /// Lets the probe see every Terraform process; see [`Probe::wrapper`].
     pub fn watch_terraform(self) -> Self {
-        let wrapper = self.scratch.write("shared/terraform", &self.probe.wrapper(&tool("terraform")));
+        let script = self.probe.wrapper(&tool("terraform"));
+        self.wrap_terraform(&script)
+    }
+
+    /// Has the daemon run this script as Terraform.
+    pub fn wrap_terraform(self, script: &str) -> Self {
+        let wrapper = self.scratch.write("shared/terraform", script);
         fs::set_permissions(&wrapper, Permissions::from_mode(0o755)).unwrap();
         self.set("terraform.binary", wrapper)
     }
@@ -142,7 +152,7 @@ impl Setup {
         String::from_utf8(output.stdout).unwrap().trim().into()
     }
 
-    fn settings_file(&self) -> PathBuf {
+    pub fn settings_file(&self) -> PathBuf {
         self.scratch.join("etc/server.toml")
     }
 

@@ -1,0 +1,114 @@
+//! Works out from the settings which paths a sandbox opens.
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Result, bail};
+
+use crate::config::Settings;
+use crate::config::guard::SandboxMode;
+use crate::hcl::CliConfig;
+use crate::process::{Sandbox, kernel_gap};
+
+/// Programs, libraries, certificates and name lookup. Never all of /etc or /etc/ssl, which hold keys, and never /proc.
+const SYSTEM: &str = "/bin /sbin /lib /lib32 /lib64 /usr /nix/store /dev/random /dev/urandom \
+    /etc/alternatives /etc/ld.so.cache /etc/ld.so.conf /etc/ld.so.conf.d /etc/localtime /etc/os-release /etc/mime.types \
+    /etc/passwd /etc/group /etc/gitconfig /etc/ssh/ssh_config /etc/ssh/ssh_config.d /etc/ssh/ssh_known_hosts \
+    /etc/resolv.conf /etc/hosts /etc/host.conf /etc/nsswitch.conf /etc/gai.conf /etc/services /etc/protocols \
+    /etc/ssl/certs /etc/ssl/cert.pem /etc/ssl/openssl.cnf /etc/ca-certificates /etc/crypto-policies \
+    /etc/pki/ca-trust /etc/pki/tls/certs /etc/pki/tls/openssl.cnf";
+const SINKS: [&str; 3] = ["/dev/null", "/dev/zero", "/dev/full"];
+
+const CLI_CONFIG: &str = "TF_CLI_CONFIG_FILE";
+/// Variables whose values are paths that Terraform, or git, must read.
+const PATH_VARIABLES: [&str; 5] = ["PATH", CLI_CONFIG, "SSL_CERT_FILE", "SSL_CERT_DIR", "GIT_SSL_CAINFO"];
+
+/// For a process with the variables `env`; None if the sandbox is off. Of all environments' `apply_readable`, it gets
+/// only what is in `own`. The caller adds its directories.
+pub fn sandbox(settings: &Settings, env: &BTreeMap<String, String>, own: &[PathBuf]) -> Result<Option<Sandbox>> {
+    if settings.sandbox == SandboxMode::Off {
+        return Ok(None);
+    }
+    require(settings.sandbox, kernel_gap())?;
+    let (private, own) = (real(settings.private_paths()), real(own.to_vec()));
+    let environments = settings.repos.iter().flat_map(|repo| &repo.environments);
+    let mut hidden = real(environments.flat_map(|each| each.apply_readable.clone()).collect());
+    hidden.extend(private.iter().cloned());
+
+    let mut readable: Vec<_> = shared(settings, env).iter().flat_map(|path| without(path, &hidden)).collect();
+    for path in &own {
+        // Another environment's path below this one stays hidden; one that both have, or one above it, does not.
+        let others = hidden.iter().filter(|other| !path.starts_with(other) && !own.contains(other));
+        readable.extend(without(path, &others.chain(&private).cloned().collect::<Vec<_>>()));
+    }
+    Ok(Some(Sandbox { readable, writable: SINKS.map(PathBuf::from).into() }))
+}
+
+/// What an admin should know about the sandbox. Fails if it is required and the kernel falls short by `gap`.
+pub fn review(settings: &Settings, gap: Option<&str>) -> Result<Option<String>> {
+    require(settings.sandbox, gap)?;
+    if settings.sandbox == SandboxMode::Off {
+        return Ok(None);
+    }
+    let mut problems = Vec::from_iter(gap.map(|gap| format!("Runs are not fully contained: {gap}. {KERNEL_NEEDED}.")));
+    let private = real(settings.private_paths());
+    for environment in settings.repos.iter().flat_map(|repo| &repo.environments) {
+        let env = settings.apply_env(environment);
+        for granted in shared(settings, &env).iter().chain(&real(environment.apply_readable.clone())) {
+            for path in private.iter().filter(|path| path.starts_with(granted) || granted.starts_with(path)) {
+                problems.push(format!(
+                    "Runs may read {}, which overlaps the private {}. That stays hidden, but its neighbours do not; \
+                     move one of the two.",
+                    granted.display(),
+                    path.display()
+                ));
+            }
+        }
+        if cli_config(&env).has_plugin_cache {
+            problems.push(format!(
+                "Runs cannot write a shared cache; remove plugin_cache_dir from {}, and use a filesystem_mirror.",
+                env[CLI_CONFIG]
+            ));
+        }
+    }
+    problems.sort();
+    problems.dedup();
+    Ok((!problems.is_empty()).then(|| problems.join(" ")))
+}
+
+const KERNEL_NEEDED: &str = "The sandbox needs Linux 6.12 or later, with Landlock turned on";
+
+fn require(mode: SandboxMode, gap: Option<&str>) -> Result<()> {
+    match (mode, gap) {
+        (SandboxMode::Required, Some(gap)) => bail!("sandbox = \"required\", but {gap}. {KERNEL_NEEDED}"),
+        _ => Ok(()),
+    }
+}
+
+fn shared(settings: &Settings, env: &BTreeMap<String, String>) -> Vec<PathBuf> {
+    let named = PATH_VARIABLES.iter().filter_map(|name| env.get(*name)).flat_map(std::env::split_paths);
+    let system = SYSTEM.split_whitespace().map(PathBuf::from);
+    real(system.chain(named).chain(cli_config(env).mirrors).chain(settings.terraform.readable.clone()).collect())
+}
+
+/// Terraform reads more forms than this does; the mirrors of such a file go into `terraform.readable`.
+fn cli_config(env: &BTreeMap<String, String>) -> CliConfig {
+    env.get(CLI_CONFIG).and_then(|file| CliConfig::read(Path::new(file)).ok()).unwrap_or_default()
+}
+
+/// Those that exist, with links resolved. A relative one means something else in a run's directory.
+fn real(paths: Vec<PathBuf>) -> Vec<PathBuf> {
+    paths.iter().filter(|path| path.is_absolute()).filter_map(|path| path.canonicalize().ok()).collect()
+}
+
+/// Landlock only grants. So a directory that holds something hidden is granted as its other entries.
+fn without(path: &Path, hidden: &[PathBuf]) -> Vec<PathBuf> {
+    if hidden.iter().any(|hidden| path.starts_with(hidden)) {
+        return Vec::new();
+    }
+    if !hidden.iter().any(|hidden| hidden.starts_with(path)) {
+        return vec![path.into()];
+    }
+    let entries = path.read_dir().into_iter().flatten().flatten().map(|entry| entry.path());
+    entries.filter(|entry| !entry.is_symlink()).flat_map(|entry| without(&entry, hidden)).collect()
+}

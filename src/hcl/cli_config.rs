@@ -1,0 +1,29 @@
+//! The directories that Terraform's CLI configuration names.
+
+use std::path::{Path, PathBuf};
+
+use anyhow::Result;
+
+use super::backend::{literal, unreadable};
+use super::source::{Content, Tree};
+
+#[derive(Default)]
+pub struct CliConfig {
+    pub mirrors: Vec<PathBuf>,
+    pub has_plugin_cache: bool,
+}
+
+impl CliConfig {
+    pub fn read(file: &Path) -> Result<Self> {
+        super::with_deep_stack(|| {
+            let tree = Tree::unconfined(Path::new("/"))?;
+            let body = tree.parse(&file.to_string_lossy(), Content::Values).map_err(|file| unreadable(&file))?;
+            let methods = body.blocks.iter().filter(|it| it.kind == "provider_installation");
+            let mirrors = methods.flat_map(|it| &it.body.blocks).filter(|it| it.kind == "filesystem_mirror");
+            Ok(Self {
+                mirrors: mirrors.filter_map(|it| Some(literal(it.body.value("path")?)?.as_str()?.into())).collect(),
+                has_plugin_cache: body.attribute("plugin_cache_dir").is_some(),
+            })
+        })
+    }
+}

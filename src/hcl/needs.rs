@@ -1,0 +1,95 @@
+//! What a module would have Terraform fetch or run. Overrides are not merged: every file's word counts.
+
+use std::collections::BTreeSet;
+
+use anyhow::Result;
+
+use super::backend::{literal, unreadable};
+use super::module::configuration_files;
+use super::source::{Content, Place, Tree};
+use super::syntax::{Block, Expr};
+use crate::domain::stack::Flavor;
+
+/// A source is None if it is not written as a plain string.
+pub enum Need {
+    Provider(Option<String>),
+    Module(Option<String>),
+    /// A program that runs during the plan.
+    External,
+}
+
+/// Fails if any file cannot be read, since that file might need anything.
+pub fn of_module(tree: &Tree, dir: &str, flavor: Flavor) -> Result<Vec<(Need, Place)>> {
+    let files = configuration_files(tree, dir, flavor)?;
+    tree.admit(&files).map_err(|file| unreadable(&file))?;
+    let mut found = Found::default();
+    for file in &files {
+        let body = tree.parse(file, Content::Configuration).map_err(|file| unreadable(&file))?;
+        body.blocks.iter().for_each(|block| found.add(block));
+    }
+    let Found { mut needs, declared, used } = found;
+    let implied = used.into_iter().filter(|(name, _)| !declared.contains(name));
+    needs.extend(implied.map(|(name, place)| (Need::Provider(Some(name)), place)));
+    Ok(needs)
+}
+
+pub fn of_lock_file(tree: &Tree, path: &str) -> Result<Vec<(Need, Place)>> {
+    let body = tree.parse(path, Content::Values).map_err(|file| unreadable(&file))?;
+    let providers = body.blocks.into_iter().filter(|block| block.kind == "provider");
+    Ok(providers.map(|block| (Need::Provider(block.labels.first().cloned()), block.place)).collect())
+}
+
+#[derive(Default)]
+struct Found {
+    needs: Vec<(Need, Place)>,
+    /// Providers' local names. One that is used and not declared stands for `hashicorp/NAME`.
+    declared: BTreeSet<String>,
+    used: Vec<(String, Place)>,
+}
+
+impl Found {
+    fn add(&mut self, block: &Block) {
+        let (label, place) = (block.labels.first().map_or("", String::as_str), &block.place);
+        if label == "external" && matches!(block.kind.as_str(), "data" | "key_provider" | "method") {
+            self.needs.push((Need::External, place.clone()));
+        }
+        match block.kind.as_str() {
+            "terraform" | "check" | "encryption" => block.body.blocks.iter().for_each(|inner| self.add(inner)),
+            "required_providers" => {
+                for entry in &block.body.attributes {
+                    self.declared.insert(entry.name.clone());
+                    let source = provider_source(&entry.value).map_or(Some(entry.name.clone()), text);
+                    self.needs.push((Need::Provider(source), entry.place.clone()));
+                }
+            }
+            "provider" => self.used.push((label.into(), place.clone())),
+            "resource" | "data" | "ephemeral" | "action" => {
+                let chosen = block.body.value("provider").and_then(local_name);
+                self.used.push((chosen.or(label.split('_').next()).unwrap_or_default().into(), place.clone()));
+            }
+            "module" => {
+                let source = block.body.attribute("source");
+                self.needs.extend(source.map(|source| (Need::Module(text(&source.value)), source.place.clone())));
+            }
+            _ => {}
+        }
+    }
+}
+
+fn text(expr: &Expr) -> Option<String> {
+    Some(literal(expr)?.as_str()?.into())
+}
+
+fn provider_source(requirement: &Expr) -> Option<&Expr> {
+    let Expr::Object(members) = requirement else { return None };
+    members.iter().rfind(|(key, _)| text(key).as_deref() == Some("source")).map(|(_, value)| value)
+}
+
+/// `azurerm`, from `azurerm.west` or its JSON form.
+fn local_name(reference: &Expr) -> Option<&str> {
+    match reference {
+        Expr::Variable(name) | Expr::Text(name) => name.split('.').next(),
+        Expr::Traversal(root, _) => local_name(root),
+        _ => None,
+    }
+}
