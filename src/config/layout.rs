@@ -73,17 +73,16 @@ impl Layout {
     fn parse(text: &str, is_dir: &impl Fn(&str) -> bool) -> Result<Self, Mistake> {
         let settings: Settings = toml::from_str(text)
             .map_err(|error| Mistake(error.span().map_or(0, |span| span.start), error.message().into()))?;
-        let conventional = |name: &str, dir: &str| Stack { name: name.into(), dir: dir.into() };
 
         let mut stacks = Vec::new();
         for entry in &settings.stack {
             stacks.push(entry.to_stack(&stacks, is_dir)?);
         }
         if stacks.is_empty() {
-            stacks.push(if is_dir(PLANS) { conventional(PLANS, PLANS) } else { conventional("root", ".") });
+            stacks.push(if is_dir(PLANS) { Stack::new(PLANS, PLANS) } else { Stack::new("root", ".") });
         }
         if is_dir(BOOTSTRAP) {
-            stacks.insert(0, conventional(BOOTSTRAP, BOOTSTRAP));
+            stacks.insert(0, Stack::new(BOOTSTRAP, BOOTSTRAP));
         }
 
         if let Some(names) = settings.names.as_ref().filter(|names| !is_identifier(&names.get_ref().variable)) {
@@ -141,7 +140,7 @@ impl StackEntry {
         if dir != "." && !is_dir(&dir) {
             return bad_dir("is not in the repository");
         }
-        Ok(Stack { name: name.clone(), dir })
+        Ok(Stack::new(name, &dir))
     }
 }
 

@@ -67,10 +67,7 @@ impl Settings {
     /// Settings that are accepted, but that this version does not act on.
     pub fn without_effect(&self) -> Vec<&'static str> {
         let any = |test: fn(&Environment) -> bool| self.repos.iter().flat_map(|repo| &repo.environments).any(test);
-        let settings = [
-            ("github.app_id", self.github.as_ref().is_some_and(|github| github.app_id.is_some())),
-            ("drift_interval", any(|each| each.drift_interval.is_some())),
-        ];
+        let settings = [("drift_interval", any(|each| each.drift_interval.is_some()))];
         settings.into_iter().filter_map(|(name, set)| set.then_some(name)).collect()
     }
 }

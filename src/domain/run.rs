@@ -261,6 +261,6 @@ pub fn sample(id: i64, kind: RunKind, stack: &str, state: RunState) -> Run {
         author: "Alice".into(),
     };
     let revision = Revision { id: RevisionId(source.pull.unwrap_or(1)), standing: Standing::Current, source };
-    let stack = Stack { name: stack.into(), dir: stack.into() };
+    let stack = Stack::new(stack, stack);
     Run { state, ..Run::new(RunId(id), revision, "production".into(), stack, Timestamp::UNIX_EPOCH) }
 }

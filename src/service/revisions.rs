@@ -36,7 +36,7 @@ pub async fn open(tx: &mut Tx, repo: &Repo, source: Source, stacks: Result<Vec<S
                 }
             }
             Err(problem) => {
-                let stack = Stack { name: LAYOUT_STACK.into(), dir: ".".into() };
+                let stack = Stack::new(LAYOUT_STACK, ".");
                 let run = tx.add_run(&revision, &environment.name, &stack).await?;
                 let failure = Failure::new("plangate.toml cannot be used", problem).caused_by(Cause::Layout);
                 advance(tx, run.id, Event::Fail(failure), DAEMON).await?;

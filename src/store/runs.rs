@@ -42,7 +42,7 @@ fn run(row: &AnyRow) -> Result<Run> {
         id: RunId(row.number("id")?),
         revision: revision(row)?,
         environment: row.text("environment")?,
-        stack: Stack { name: row.text("stack")?, dir: row.text("dir")? },
+        stack: row.json("spec")?,
         kind: row.word("kind")?,
         state: row.word("state")?,
         plan: row.json("plan")?,
@@ -132,10 +132,14 @@ impl Tx {
     pub async fn add_run(&mut self, revision: &Revision, environment: &str, stack: &Stack) -> Result<Run> {
         let id = RunId(self.next_id("runs").await?);
         let run = Run::new(id, revision.clone(), environment.into(), stack.clone(), self.now);
-        let sql = "INSERT INTO runs (id, revision_id, environment, stack, dir, kind, state, created_at, updated_at)
+        let sql = "INSERT INTO runs (id, revision_id, environment, stack, spec, kind, state, created_at, updated_at)
                    VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $8)";
-        let query =
-            sqlx::query(sql).bind(id.0).bind(revision.id.0).bind(environment).bind(&stack.name).bind(&stack.dir);
+        let query = sqlx::query(sql)
+            .bind(id.0)
+            .bind(revision.id.0)
+            .bind(environment)
+            .bind(&stack.name)
+            .bind(serde_json::to_string(stack)?);
         let query = query.bind(run.kind.to_string()).bind(run.state.to_string()).bind(self.now.as_millisecond());
         query.execute(self.link()).await?;
         self.note_deploy(&run).await?;

@@ -10,7 +10,7 @@ use serde_json::{Map, Value};
 
 use super::session::{Finished, Output, Session};
 use super::show::{self, Reduced};
-use super::state::StateFile;
+use super::state::{self, StateFile};
 use super::{sensitive, stream};
 use crate::artifacts::log::StageLog;
 use crate::process::Exit;
@@ -78,7 +78,7 @@ impl Session {
     }
 
     pub fn start_apply(&self) -> Result<()> {
-        let mut args = words("apply -json -input=false");
+        let mut args = words("apply -json -input=false -lock-timeout=5m");
         args.push(self.workspace.plan().into());
         self.start(APPLY, args).map(drop)
     }
@@ -94,6 +94,21 @@ impl Session {
             process.interrupt()?;
         }
         following.await
+    }
+
+    /// A Terraform that cannot write `errored.tfstate` either prints the state.
+    pub fn keep_printed_state(&self, file: &Path) -> Result<()> {
+        let Ok(output) = File::open(self.process(APPLY).stdout()) else { return Ok(()) };
+        match state::printed_in(BufReader::new(output))? {
+            Some(state) if !file.exists() => Ok(fs::write(file, state)?),
+            _ => Ok(()),
+        }
+    }
+
+    pub async fn force_unlock(&self, id: &str, log: &StageLog) -> Result<()> {
+        let mut args = words("force-unlock -no-color -force --");
+        args.push(id.into());
+        self.run("unlock", args, Output::Log, log).await?.require_success()
     }
 
     /// None if the backend holds no state.

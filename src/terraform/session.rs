@@ -64,6 +64,10 @@ impl Finished {
         lines.join("\n")
     }
 
+    pub fn error_about(&self, words: &str) -> Option<&Diagnostic> {
+        self.errors.iter().find(|error| error.summary.contains(words))
+    }
+
     pub(super) fn require_success(self) -> Result<()> {
         if !self.succeeded() {
             bail!("{}", self.problem());

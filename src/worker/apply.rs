@@ -6,15 +6,17 @@ use anyhow::{Context, Result};
 use futures_util::future::join_all;
 
 use super::job::Job;
-use super::{blocking, bootstrap, state};
+use super::{blocking, bootstrap, hindrance, state};
 use crate::artifacts::bundle::{self, Manifest};
 use crate::artifacts::log::StageLog;
-use crate::domain::run::Failure;
+use crate::domain::audit::DAEMON;
+use crate::domain::lock::Lock;
+use crate::domain::run::{Cause, Failure};
 use crate::domain::stage::StageName;
 use crate::domain::transition::Event;
 use crate::process::{Exit, Process};
-use crate::service::lifecycle::{load, record};
-use crate::service::{self};
+use crate::service::lifecycle::{advance, load};
+use crate::service::{self, decisions};
 use crate::terraform::state::ERRORED;
 use crate::terraform::{Finished, Session, leftovers};
 
@@ -24,6 +26,11 @@ pub async fn apply(job: &Job) -> Result<()> {
 }
 
 async fn apply_bundle(job: &Job) -> Result<()> {
+    if !job.run.plan_used
+        && let Some(deferral) = hindrance::find(job).await
+    {
+        return job.conclude(deferral).await;
+    }
     let log = StageLog::create(&job.files, StageName::Apply)?;
     let terraform = match open(job).await {
         Ok(terraform) => terraform,
@@ -31,22 +38,38 @@ async fn apply_bundle(job: &Job) -> Result<()> {
             // The bundle is damaged, yet Terraform may still be at work in the workspace.
             join_all(Process::all_in(&job.files.processes()).iter().map(Process::wait)).await;
             keep_errored_state(job)?;
-            return job.conclude(Event::Interrupt { message: format!("{error:#}") }).await;
+            return job.conclude(interruption(job, format!("{error:#}")).await).await;
         }
         Err(error) => return job.conclude(Event::Fail(job.failure("Nothing was applied", error))).await,
     };
     if !job.run.plan_used {
-        match record(&job.app, job.run.id, Event::UsePlan).await {
-            Ok(_) => {}
-            Err(service::Error::Conflict(_)) => return Ok(()),
-            Err(error) => return Err(error.into()),
+        if !use_plan(job).await? {
+            return Ok(());
         }
         if let Err(error) = terraform.start_apply() {
             return job.conclude(Event::Fail(job.failure("Nothing was applied", error))).await;
         }
     }
     let finished = terraform.follow_apply(&log).await?;
+    keep_errored_state(job)?;
+    terraform.keep_printed_state(&job.files.errored_state())?;
+    if finished.error_about("Saved plan is stale").is_some() {
+        return Ok(decisions::replace_stale(&job.app, job.run.id).await?);
+    }
     job.conclude(judge(job, &terraform, finished, &log).await?).await
+}
+
+/// False if the run has ended meanwhile, or its environment has been frozen.
+async fn use_plan(job: &Job) -> Result<bool> {
+    let mut tx = job.app.store.write().await?;
+    if tx.freeze(job.run.repo(), &job.run.environment).await?.is_some() {
+        return Ok(false);
+    }
+    match advance(&mut tx, job.run.id, Event::UsePlan, DAEMON).await {
+        Ok(_) => tx.commit().await.map(|()| true),
+        Err(service::Error::Conflict(_)) => Ok(false),
+        Err(error) => Err(error.into()),
+    }
 }
 
 /// Checks the bundle against the approved digest and, unless it is being applied already, unpacks it.
@@ -81,17 +104,24 @@ fn keep_errored_state(job: &Job) -> Result<()> {
     Ok(())
 }
 
+/// Looks at the state first, so that the page can say whether a lock was left.
+async fn interruption(job: &Job, message: String) -> Event {
+    hindrance::inspect(job).await.ok();
+    Event::Interrupt { message, cause: job.files.errored_state().exists().then_some(Cause::ErroredState) }
+}
+
 async fn judge(job: &Job, terraform: &Session, finished: Finished, log: &StageLog) -> Result<Event> {
-    keep_errored_state(job)?;
-    let kept = job.files.errored_state();
     let problem = finished.problem();
-    if kept.exists() {
-        let message = format!(
-            "Terraform could not save the state, so the backend's copy is out of date. The true state is kept at {}; \
-             push it with `terraform state push` before planning again.\n{problem}",
-            kept.display()
-        );
-        return Ok(Event::Interrupt { message });
+    if job.files.errored_state().exists() {
+        let message = "Terraform could not save the state, so the backend's copy is out of date. The true one is kept.";
+        return Ok(interruption(job, format!("{message}\n{problem}")).await);
+    }
+    if let Some(refusal) = finished.error_about("acquiring the state lock") {
+        hindrance::note_lock(job, Some(Lock::from_refusal(&refusal.detail))).await?;
+        return Ok(interruption(job, format!("Nothing was applied: the state could not be locked.\n{problem}")).await);
+    }
+    if finished.error_about("releasing the state lock").is_some() {
+        return Ok(interruption(job, format!("The apply ended, but its lock may be left.\n{problem}")).await);
     }
     Ok(match finished.exit {
         Exit::Code(0) => match bootstrap::settle(job, &terraform.binary, log).await {
@@ -101,11 +131,10 @@ async fn judge(job: &Job, terraform: &Session, finished: Finished, log: &StageLo
         Exit::Code(1) if load(&mut job.app.store.read().await?, job.run.id).await?.stop_requested => Event::Stop,
         Exit::Code(1 | 127) => Event::Fail(Failure::new("The apply failed", problem)),
         // A crash, like a kill, leaves no word of what was saved.
-        _ => Event::Interrupt {
-            message: format!(
-                "{problem}. Changes may have been made that the state does not record, and the state may still be \
-                 locked. Compare the log with what exists, then plan again."
-            ),
-        },
+        _ => {
+            let warning =
+                "Changes may have been made that the state does not record, and the state may still be locked.";
+            interruption(job, format!("{problem}. {warning}")).await
+        }
     })
 }

@@ -7,7 +7,7 @@ use serde_json::Map;
 
 use super::job::Job;
 use super::names::{self, Rules};
-use super::{blocking, bootstrap, fingerprint, policies, state};
+use super::{blocking, bootstrap, fingerprint, hindrance, policies, state};
 use crate::artifacts::bundle::{self, Manifest};
 use crate::artifacts::log::StageLog;
 use crate::artifacts::remove;
@@ -30,7 +30,8 @@ pub async fn plan(job: &Job) -> Result<()> {
     if let Err(error) = stages(job).await {
         // A plan that was stopped has not failed: its run has ended already, or is planned again after the restart.
         if !job.stop.is_cancelled() {
-            job.conclude(Event::Fail(job.failure("Planning failed", error))).await?;
+            let failure = Event::Fail(job.failure("Planning failed", error));
+            job.conclude(hindrance::find(job).await.unwrap_or(failure)).await?;
         }
     }
     job.leave_workspace().await

@@ -6,8 +6,8 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, ensure};
 use tokio_util::sync::CancellationToken;
 
-use super::bootstrap;
 use super::job::Job;
+use super::{bootstrap, hindrance};
 use crate::artifacts::log::StageLog;
 use crate::config::StateSetting;
 use crate::domain::backend::{Backend, StateLocation};
@@ -52,6 +52,21 @@ enum Target {
     Nowhere,
 }
 
+impl Target {
+    /// The remote backend as the daemon itself may open it.
+    fn for_the_daemon(&self) -> Option<Backend> {
+        match self {
+            Self::Imposed(backend) if !backend.is_local() => Some(backend.clone()),
+            Self::Declared(backend, _) if backend.is_azure() => {
+                let mut harmless = backend.clone();
+                harmless.settings.retain(|name, _| HARMLESS_SETTINGS.contains(&name.as_str()));
+                Some(harmless)
+            }
+            _ => None,
+        }
+    }
+}
+
 impl PreparedState {
     /// After `init`: a file in the repository can override the daemon's choice of backend.
     pub fn confirm(&self, dir: &Path) -> Result<()> {
@@ -73,6 +88,13 @@ impl PreparedState {
 pub async fn prepare(job: &Job, binary: &Binary, log: &StageLog) -> Result<PreparedState> {
     bootstrap::resume(job, &binary.path, log).await?;
     let target = target(job, binary).await?;
+    if let Some(backend) = target.for_the_daemon() {
+        let mut tx = job.app.store.write().await?;
+        tx.save_document(job.run.id, &backend).await?;
+        tx.commit().await?;
+        // Terraform would retry for many minutes, and hold a worker.
+        ensure!(!job.run.is_deploy() || hindrance::find(job).await.is_none(), "the state cannot be used for now");
+    }
     let prepared = if job.run.is_deploy() {
         for_deploy(job, binary, target, log).await?
     } else {
@@ -113,24 +135,19 @@ async fn target(job: &Job, binary: &Binary) -> Result<Target> {
 }
 
 async fn for_deploy(job: &Job, binary: &Binary, target: Target, log: &StageLog) -> Result<PreparedState> {
-    let (backend, creatable) = match &target {
+    let backend = match &target {
         Target::FirstBootstrap => return impose(job, &local_backend(job)?, None),
         Target::Nowhere => anyhow::bail!(
             "`state` says that bootstrap/ makes the place for state, but this commit has no bootstrap/. Add it, or set \
              `state` to another backend."
         ),
-        Target::Imposed(backend) => (backend, (!backend.is_local()).then(|| backend.clone())),
-        Target::Declared(backend, _) => {
-            let mut harmless = backend.clone();
-            harmless.settings.retain(|name, _| HARMLESS_SETTINGS.contains(&name.as_str()));
-            (backend, backend.is_azure().then_some(harmless))
-        }
+        Target::Imposed(backend) | Target::Declared(backend, _) => backend,
     };
     let location = backend.location();
     let is_bound = bindings::check(&mut job.app.store.read().await?, &job.run, &location).await?;
     if !is_bound {
         // Opening a missing state creates it, which the planning identity may have no right to do.
-        if let Some(backend) = creatable {
+        if let Some(backend) = target.for_the_daemon() {
             log.line(&format!("First deploy of this stack: opening {location}"))?;
             open_apart(job, &binary.path, &backend, log).await?;
         }
@@ -147,8 +164,8 @@ async fn for_reading(job: &Job, target: Target) -> Result<PreparedState> {
         Target::Imposed(backend) | Target::Declared(backend, _) if !backend.is_local() => {
             let is_bound = bindings::check(&mut job.app.store.read().await?, &job.run, &backend.location()).await?;
             let env = job.settings.plan_env(job.environment()?);
-            let seen = if backend.is_azure() { azure::state_exists(backend, &env).await } else { Ok(None) };
-            if seen.context("cannot tell whether the state exists")?.unwrap_or(is_bound) {
+            let seen = azure::inspect(backend, &env).await.context("cannot tell whether the state exists")?;
+            if seen.map_or(is_bound, |blob| blob.exists) {
                 return use_as_is(job, target);
             }
             false

@@ -49,7 +49,8 @@ CREATE TABLE runs (
     revision_id BIGINT NOT NULL REFERENCES revisions (id),
     environment TEXT NOT NULL,
     stack TEXT NOT NULL,
-    dir TEXT NOT NULL,
+    -- The whole stack, as the commit describes it.
+    spec TEXT NOT NULL,
     kind TEXT NOT NULL,
     state TEXT NOT NULL,
     plan TEXT,

@@ -62,8 +62,7 @@ pub struct RunList {
 }
 
 async fn summarise(app: &App, run: Run) -> Result<RunSummary, WebError> {
-    let can_have_approvals = run.plan.is_some() && run.state != RunState::Planned;
-    let approvals = if can_have_approvals { runs::approvals(app, &run).await? } else { Vec::new() };
+    let approvals = if run.plan.is_some() { runs::approvals(app, &run).await? } else { Vec::new() };
     Ok(RunSummary {
         approvals: approvals.into_iter().map(|approval| approval.login).collect(),
         url: format!("{}{}", app.public_url(), run.path()),
