@@ -62,7 +62,7 @@ impl Repo {
     }
 
     fn ask<T>(&self, question: impl FnOnce(&Request) -> Result<T>) -> T {
-        let stack = Stack { name: "plans".into(), dir: "plans".into() };
+        let stack = Stack::new("plans", "plans");
         let Self { dir, flavor, prefix, settings, baseline } = self;
         let (root, flavor, prefix) = (dir.path(), *flavor, *prefix);
         question(&Request { root, stack: &stack, flavor, prefix, supplied: &[], settings, baseline }).unwrap()
