@@ -99,7 +99,8 @@ impl Dispatcher {
         let next_deadline = deadlines::enforce(&self.app, &runs).await?;
         self.patience.retain(|id, it| runs.iter().any(|run| run.id == *id && run.updated_at == it.updated_at));
 
-        let mut schedule = schedule::Schedule::new(&self.app, &settings, &runs);
+        let app = self.app.clone();
+        let mut schedule = schedule::Schedule::new(&app, &settings, &runs);
         for run in schedule::in_turn(&runs, |run| self.tasks.contains_key(&run.id)) {
             if let Some(task) = self.tasks.get(&run.id) {
                 self.steer(task, run, is_draining)?;
