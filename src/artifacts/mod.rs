@@ -1,6 +1,7 @@
 //! The files in the data directory.
 
 pub mod bundle;
+mod key;
 pub mod log;
 
 use std::fs::{self, DirBuilder, File, TryLockError};
@@ -12,6 +13,7 @@ use anyhow::{Context, Result, bail};
 
 use crate::domain::run::{Run, RunId, Slot};
 use crate::domain::stage::StageName;
+pub use key::Key;
 
 #[derive(Debug, Clone)]
 pub struct DataDir(PathBuf);
@@ -41,7 +43,7 @@ impl DataDir {
     }
 
     /// A secret of this installation's own, made when it is first needed. It is kept apart from the database.
-    pub fn key(&self) -> Result<Vec<u8>> {
+    pub fn key(&self) -> Result<Key> {
         let path = self.0.join("fingerprint.key");
         if !path.exists() {
             let (mut key, mut file) = ([0; 32], tempfile::NamedTempFile::new_in(&self.0)?);
@@ -51,7 +53,7 @@ impl DataDir {
             // Another run may have been quicker.
             file.persist_noclobber(&path).ok();
         }
-        Ok(fs::read(path)?)
+        Ok(Key::new(&fs::read(path)?))
     }
 
     pub fn mirror(&self, repo: &str) -> PathBuf {
@@ -71,11 +73,14 @@ impl DataDir {
 
     /// Deploys of a stack share one path, since `abspath()` puts it into plans. Other runs never wait for that path.
     pub fn workspace(&self, run: &Run) -> Workspace {
-        Workspace(if run.is_deploy() {
-            self.0.join(format!("work/{}/{}/{}", run.repo(), run.environment, run.stack.name))
-        } else {
-            self.files(run.id).scratch().join("work")
-        })
+        if run.is_deploy() {
+            return self.stable_workspace(&run.slot());
+        }
+        Workspace(self.files(run.id).scratch().join("work"))
+    }
+
+    pub fn stable_workspace(&self, slot: &Slot) -> Workspace {
+        Workspace(self.0.join(format!("work/{}/{}/{}", slot.repo, slot.environment, slot.stack)))
     }
 
     pub fn files(&self, run: RunId) -> RunFiles {

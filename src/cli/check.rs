@@ -9,7 +9,7 @@ use anyhow::{Context, Result, ensure};
 use crate::config::baseline;
 use crate::config::layout::{self, Layout};
 use crate::domain::names::{Baseline, Report, Rule};
-use crate::domain::stack::{Flavor, Stack};
+use crate::domain::stack::{Flavor, Stack, resolve};
 use crate::names::render::{self, counted};
 use crate::names::{self, Request};
 use crate::watch::Watch;
@@ -123,12 +123,14 @@ impl Check<'_> {
 
     /// With their directories relative to the repository's root.
     fn stacks(&self) -> Result<Vec<Stack>> {
-        let from_root = |stack: Stack| {
-            let parts = [&*self.inside.to_string_lossy(), &stack.dir].map(String::from);
-            let dir = parts.into_iter().filter(|part| !matches!(part.as_str(), "" | ".")).collect::<Vec<_>>().join("/");
-            Stack { dir: if dir.is_empty() { ".".into() } else { dir }, ..stack }
+        let from_root = |path: &str| {
+            resolve(&self.inside.to_string_lossy(), path).filter(|it| !it.is_empty()).unwrap_or_else(|| ".".into())
         };
-        Ok(Layout::read(&self.root.join(self.inside))?.stacks.into_iter().map(from_root).collect())
+        let mut stacks = Layout::read(&self.root.join(self.inside))?.stacks;
+        for stack in &mut stacks {
+            stack.var_files.values_mut().flatten().chain([&mut stack.dir]).for_each(|path| *path = from_root(path));
+        }
+        Ok(stacks)
     }
 
     fn print(&self, mut report: Report) -> Result<()> {

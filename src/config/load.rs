@@ -63,13 +63,6 @@ impl Settings {
         }
         super::notify::complete(&mut self.notify, &self.repos, base)
     }
-
-    /// Settings that are accepted, but that this version does not act on.
-    pub fn without_effect(&self) -> Vec<&'static str> {
-        let any = |test: fn(&Environment) -> bool| self.repos.iter().flat_map(|repo| &repo.environments).any(test);
-        let settings = [("drift_interval", any(|each| each.drift_interval.is_some()))];
-        settings.into_iter().filter_map(|(name, set)| set.then_some(name)).collect()
-    }
 }
 
 /// The parser's own message quotes the line, which may hold a secret; so only its number is given.
@@ -143,6 +136,7 @@ fn complete_repo(repo: &mut Repo, web_url: &str, base: &Path) -> Result<()> {
         complete_environment(environment, base).with_context(|| format!("environment {name:?}"))?;
         ensure!(earlier.insert(name.clone()), "environment {name:?} is listed twice");
     }
+    super::collisions::check(repo)?;
     repo.environments.iter().try_for_each(|environment| check_order(repo, environment))
 }
 
@@ -203,6 +197,15 @@ mod tests {
         assert!(refusal("state = { backend = 'azurerm' }").contains("storage_account_name"));
         assert!(refusal("env = { A = { env = 'PLANGATE_UNSET' } }").contains("PLANGATE_UNSET"));
         assert!(refusal("[github]\ntoken = 't'\nwebhook_secret = ''").contains("webhook_secret is empty"));
+    }
+
+    #[test]
+    fn environments_that_could_collide_are_refused() {
+        let second = |prefix| format!("[[repo.environment]]\nname = 'second'\nprefix = '{prefix}'\n");
+        assert!(refusal(&second("P-eu")).contains("could make the same names"));
+        let state = "state = { backend = 's3', bucket = 'b', key = '<stack>' }\n";
+        assert!(refusal(&format!("{state}{}{state}", second("q"))).contains("would share their state"));
+        assert!(load(&format!("{MINIMAL}{}", second("q"))).is_ok());
     }
 
     #[test]

@@ -83,7 +83,7 @@ impl Variables {
     }
 }
 
-fn sounds_secret(name: &str) -> bool {
+pub(super) fn sounds_secret(name: &str) -> bool {
     let name = name.to_lowercase();
     ["secret", "key", "token", "password"].iter().any(|word| name.contains(word))
 }

@@ -6,11 +6,11 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use serde::Deserialize;
-use sha2::{Digest, Sha256};
 use url::Url;
 
 use super::guard::{Allow, Policy, SandboxMode};
 use super::notify::Receiver;
+use super::secret::sounds_secret;
 use super::{Interval, Secret, StateSetting, Variables};
 use crate::domain::approval::Rule;
 use crate::mask::Masker;
@@ -202,6 +202,17 @@ impl Settings {
         path.into_iter().chain(self.terraform.env.exposed()).chain(environment.env.exposed()).collect()
     }
 
+    /// Changes when the same commit could be planned differently. It holds secrets in clear.
+    pub fn shaping(&self, repo: &Repo) -> serde_json::Value {
+        let of = |each: &Environment| {
+            let mut env = self.plan_env(each);
+            // A rotated credential or another shell's `PATH` changes no plan.
+            env.retain(|name, _| name.starts_with("TF_VAR_") || !(name == "PATH" || sounds_secret(name)));
+            serde_json::json!([each.name, each.prefix, each.state, env])
+        };
+        serde_json::json!([repo.environments.iter().map(of).collect::<Vec<_>>(), repo.allow, repo.policies])
+    }
+
     /// Terraform's variables for an apply, and for the daemon's own work on state.
     pub fn apply_env(&self, environment: &Environment) -> BTreeMap<String, String> {
         self.plan_env(environment).into_iter().chain(environment.apply_env.exposed()).collect()
@@ -212,14 +223,6 @@ impl GitHubSettings {
     /// Where the repositories are: github.com, or an Enterprise Server's own host.
     pub fn web_url(&self) -> String {
         self.api_url.origin().ascii_serialization().replacen("://api.", "://", 1)
-    }
-}
-
-impl Repo {
-    /// Changes when the same commit would be planned differently, so that it is planned again.
-    pub fn plan_fingerprint(&self) -> String {
-        let shaping: Vec<_> = self.environments.iter().map(|each| (&each.name, &each.prefix, &each.state)).collect();
-        hex::encode(Sha256::digest(serde_json::json!([shaping, self.allow, self.policies]).to_string()))
     }
 }
 

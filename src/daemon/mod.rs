@@ -50,6 +50,7 @@ impl Daemon {
         loops.spawn(review_sandbox(self.app.clone()));
         loops.spawn(worker::sync::run(self.app.clone()));
         loops.spawn(worker::report::run(self.app.clone()));
+        loops.spawn(worker::drift::run(self.app.clone()));
         loops.spawn(worker::notify::run(self.app.clone()));
         let mut dispatcher = tokio::spawn(Dispatcher::recover(self.app.clone()).await?.run(shutdown.clone()));
 

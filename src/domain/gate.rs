@@ -12,18 +12,16 @@ pub enum Gate {
 
 /// `holder` is the oldest deploy of its stack that is not final; `upstream`, the runs that must succeed before this one.
 pub fn gate(run: &Run, holder: Option<&Run>, upstream: &[&Run]) -> Gate {
-    if !run.is_deploy() {
-        return Gate::Open;
-    }
+    let done = if run.is_deploy() { "applied" } else { "planned" };
     let name = |other: &Run| format!("{}/{} (run {})", other.environment, other.stack.name, other.id);
     if let Some(other) = upstream.iter().find(|other| other.state.is_final() && !other.state.is_success()) {
-        let message = format!("{} must be applied first, and it ended as {}", name(other), other.state.label());
+        let message = format!("{} must be {done} first, and it ended as {}", name(other), other.state.label());
         return Gate::Blocked(Failure::new(message.clone(), message).caused_by(Cause::Upstream));
     }
     if let Some(other) = upstream.iter().find(|other| !other.state.is_final()) {
-        return Gate::Wait(format!("Waiting for {} to be applied", name(other)));
+        return Gate::Wait(format!("Waiting for {} to be {done}", name(other)));
     }
-    match holder.filter(|other| other.id < run.id) {
+    match holder.filter(|other| run.is_deploy() && other.id < run.id) {
         Some(other) if other.state == RunState::Interrupted => {
             Gate::Wait(format!("Held: the apply of run {} was interrupted and needs a person", other.id))
         }

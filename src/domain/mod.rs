@@ -16,3 +16,6 @@ pub mod stack;
 pub mod stage;
 pub mod status;
 pub mod transition;
+pub mod drift;
+pub mod graph;
+pub mod outputs;

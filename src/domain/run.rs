@@ -207,8 +207,14 @@ impl Run {
         Slot { repo: self.repo().into(), environment: self.environment.clone(), stack: self.stack.name.clone() }
     }
 
+    /// It may change the stack's state, and so takes its turn on it.
     pub fn is_deploy(&self) -> bool {
-        self.kind == RunKind::Deploy
+        matches!(self.kind, RunKind::Deploy | RunKind::Destroy)
+    }
+
+    /// It is part of its commit's result.
+    pub fn reports(&self) -> bool {
+        matches!(self.kind, RunKind::Deploy | RunKind::Pull)
     }
 
     /// It goes on by itself once its state can be used.
@@ -234,10 +240,10 @@ impl Run {
     }
 }
 
-/// The newest run of each environment and stack: planning again leaves the earlier run behind.
+/// The newest reporting run of each environment and stack: planning again leaves the earlier run behind.
 pub fn latest<'a>(runs: impl IntoIterator<Item = &'a Run>) -> Vec<&'a Run> {
     let mut by_slot = std::collections::BTreeMap::new();
-    for run in runs {
+    for run in runs.into_iter().filter(|run| run.reports()) {
         let kept: &mut &Run = by_slot.entry((&run.environment, &run.stack.name)).or_insert(run);
         if (run.is_deploy(), run.id) > (kept.is_deploy(), kept.id) {
             *kept = run;

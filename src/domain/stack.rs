@@ -21,6 +21,22 @@ pub struct Stack {
     pub exports: Option<BTreeSet<String>>,
     /// By environment, relative to the repository's root. Those of `*` come first in every environment.
     pub var_files: BTreeMap<String, Vec<String>>,
+    /// The stack whose generator made this one.
+    pub parent: Option<String>,
+    /// A digest of the files that it reads in every environment. None where they cannot be told.
+    pub sources: Option<String>,
+    /// The same for each environment's own var files.
+    pub var_sources: BTreeMap<String, String>,
+}
+
+pub const EVERY_ENVIRONMENT: &str = "*";
+
+/// A repository's files, by paths relative to its root.
+pub trait Listing {
+    fn has(&self, path: &str) -> bool;
+    fn is_dir(&self, path: &str) -> bool;
+    /// Each name, and whether it is a directory's. The root is the empty path.
+    fn entries(&self, dir: &str) -> Vec<(String, bool)>;
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
@@ -35,7 +51,29 @@ impl Stack {
     }
 
     pub fn var_files_in(&self, environment: &str) -> impl Iterator<Item = &String> {
-        ["*", environment].map(|key| self.var_files.get(key)).into_iter().flatten().flatten()
+        let own = self.var_files.get(environment).filter(|_| environment != EVERY_ENVIRONMENT);
+        self.var_files.get(EVERY_ENVIRONMENT).into_iter().chain(own).flatten()
+    }
+
+    /// With that environment's var files as its only ones.
+    pub fn in_environment(&self, environment: &str) -> Self {
+        let files = self.var_files_in(environment).cloned().collect();
+        Self { var_files: [(EVERY_ENVIRONMENT.into(), files)].into(), ..self.clone() }
+    }
+
+    /// Whether it depends on `other` directly.
+    pub fn needs(&self, other: &Self) -> bool {
+        self.depends_on.contains(&other.name) || other.parent.as_ref().is_some_and(|it| self.depends_on.contains(it))
+    }
+
+    /// Whether nothing that the repository gives it in this environment differs.
+    pub fn is_unchanged_from(&self, earlier: &Self, environment: &str) -> bool {
+        let as_seen = |stack: &Self| {
+            let own_files: Vec<_> = stack.var_files_in(environment).cloned().collect();
+            let shared = Self { var_files: BTreeMap::new(), var_sources: BTreeMap::new(), ..stack.clone() };
+            (shared, own_files, stack.var_sources.get(environment).cloned())
+        };
+        self.sources.is_some() && as_seen(self) == as_seen(earlier)
     }
 
     pub fn is_bootstrap(&self) -> bool {
@@ -55,4 +93,17 @@ pub enum Flavor {
 /// Whether `name` may name a stack or an environment. Both end up in paths and state keys.
 pub fn is_valid_name(name: &str) -> bool {
     (1..=64).contains(&name.len()) && name.bytes().all(|b| matches!(b, b'a'..=b'z' | b'0'..=b'9' | b'_' | b'-'))
+}
+
+/// `path` as seen from `dir`, relative to the root. None if it leaves the repository.
+pub fn resolve(dir: &str, path: &str) -> Option<String> {
+    let mut parts = Vec::new();
+    for part in dir.split('/').chain(path.split(['/', '\\'])) {
+        match part {
+            "" | "." => {}
+            ".." => drop(parts.pop()?),
+            name => parts.push(name),
+        }
+    }
+    Some(parts.join("/"))
 }

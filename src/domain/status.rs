@@ -80,6 +80,7 @@ pub(super) fn describe(run: &Run) -> String {
         RunState::AwaitingApproval => format!("Waiting for approval: {counts}"),
         RunState::Applying => format!("Applying: {counts}"),
         RunState::Applied => format!("Applied: {counts}"),
+        RunState::Planned if run.plan.is_none() => run.notice.clone().unwrap_or_default(),
         RunState::Planned => format!("Planned: {counts}"),
         RunState::NoChanges => "No changes".into(),
         state => run.outcome.clone().unwrap_or_else(|| state.label()),

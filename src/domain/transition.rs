@@ -24,6 +24,10 @@ pub enum Event {
     FindNoChanges {
         notice: Option<String>,
     },
+    /// A pull request's stack needs an output that only an apply can give.
+    LackInputs {
+        notice: String,
+    },
     /// One person's approval. The run moves on only with a [`Quorum`].
     Approve {
         digest: Digest,
@@ -147,6 +151,7 @@ pub fn transition(run: &Run, event: Event) -> Result<Run, Refusal> {
         (Planning, Event::FinishPlan { plan, notice }) => {
             Run { plan: Some(plan), notice, ..to(if run.is_deploy() { AwaitingApproval } else { Planned }) }
         }
+        (Planning, Event::LackInputs { notice }) if !run.is_deploy() => Run { notice: Some(notice), ..to(Planned) },
         (Planning, Event::FindNoChanges { notice }) => Run { notice, ..to(NoChanges) },
         (AwaitingApproval | Planned, Event::Approve { digest }) => names_plan(&digest).map(|()| run.clone())?,
         (AwaitingApproval, Event::StartApply(quorum)) => names_plan(quorum.digest()).map(|()| to(Applying))?,

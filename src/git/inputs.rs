@@ -13,6 +13,7 @@ use regex::bytes::Regex;
 
 use super::Tree;
 use super::checkout::LINK;
+use crate::domain::stack::resolve;
 
 /// Larger files are data, not code that names other files.
 const MAX_SCANNED_BYTES: usize = 16 << 20;
@@ -61,7 +62,7 @@ impl Tree<'_> {
         Ok(inputs)
     }
 
-    fn entry(&self, path: &str) -> Option<(Oid, i32, ObjectType)> {
+    pub(super) fn entry(&self, path: &str) -> Option<(Oid, i32, ObjectType)> {
         if path.is_empty() {
             return Some((self.tree.id(), 0, ObjectType::Tree));
         }
@@ -116,19 +117,6 @@ fn outward_paths(text: &[u8], own_dir: &str, stack: &str) -> Vec<String> {
         }
     }
     paths
-}
-
-/// None if it leaves the repository.
-fn resolve(dir: &str, path: &str) -> Option<String> {
-    let mut parts = Vec::new();
-    for part in dir.split('/').chain(path.split(['/', '\\'])) {
-        match part {
-            "" | "." => {}
-            ".." => drop(parts.pop()?),
-            name => parts.push(name),
-        }
-    }
-    Some(parts.join("/"))
 }
 
 #[cfg(test)]

@@ -15,6 +15,7 @@ use secrecy::{ExposeSecret, SecretString};
 
 use crate::artifacts::remove;
 use crate::domain::revision::{Commit, History};
+use crate::domain::stack::Listing;
 
 pub struct Mirror(Repository);
 
@@ -139,8 +140,20 @@ impl Tree<'_> {
         let entry = self.tree.get_path(Path::new(path)).ok()?;
         Some(self.repository.find_blob(entry.id()).ok()?.content().to_vec())
     }
+}
 
-    pub fn is_dir(&self, path: &str) -> bool {
+impl Listing for Tree<'_> {
+    fn has(&self, path: &str) -> bool {
+        self.entry(path).is_some()
+    }
+
+    fn entries(&self, dir: &str) -> Vec<(String, bool)> {
+        let tree = self.entry(dir).and_then(|(id, ..)| self.repository.find_tree(id).ok());
+        let describe = |it: git2::TreeEntry<'_>| Some((it.name().ok()?.into(), it.kind() == Some(ObjectType::Tree)));
+        tree.iter().flatten().filter_map(describe).collect()
+    }
+
+    fn is_dir(&self, path: &str) -> bool {
         path == "." || self.tree.get_path(Path::new(path)).is_ok_and(|entry| entry.kind() == Some(ObjectType::Tree))
     }
 }

@@ -88,10 +88,11 @@ pub(super) fn configuration_files(tree: &Tree, dir: &str, flavor: Flavor) -> Res
     Ok(files)
 }
 
-/// The variable files that Terraform loads by itself from a root module, weakest first.
-pub fn variable_files(tree: &Tree, dir: &str) -> Result<Vec<Result<Body, Unreadable>>> {
+/// The variable files that Terraform loads by itself from a root module, and then those that it is `given`: weakest first.
+pub fn variable_files(tree: &Tree, dir: &str, given: &[String]) -> Result<Vec<Result<Body, Unreadable>>> {
     let mut paths = tree.list(dir, |name| matches!(name, "terraform.tfvars" | "terraform.tfvars.json"))?;
     paths.extend(tree.list(dir, |name| name.ends_with(".auto.tfvars") || name.ends_with(".auto.tfvars.json"))?);
+    paths.extend_from_slice(given);
     if let Err(refused) = tree.admit(&paths) {
         return Ok(vec![Err(refused)]);
     }

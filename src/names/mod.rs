@@ -18,7 +18,7 @@ use std::path::Path;
 use anyhow::{Context, Result};
 
 use crate::domain::names::{Baseline, Excused, NameSettings, PlannedResource, Report, Room, Rule};
-use crate::domain::stack::{Flavor, Stack};
+use crate::domain::stack::{EVERY_ENVIRONMENT, Flavor, Stack};
 use crate::hcl::{self, Module, Tree};
 use crate::mask::Masker;
 use eval::Evaluator;
@@ -70,7 +70,8 @@ pub fn check(request: &Request) -> Result<Checked> {
         };
         if request.settings.enabled {
             let mut given = Vec::new();
-            for file in hcl::variable_files(&tree, &dir).with_context(cannot_read)? {
+            let var_files: Vec<_> = request.stack.var_files_in(EVERY_ENVIRONMENT).cloned().collect();
+            for file in hcl::variable_files(&tree, &dir, &var_files).with_context(cannot_read)? {
                 match file {
                     Ok(values) => given.extend(values.attributes),
                     Err(file) => checked.found.push(rules::unreadable_file(&file)),

@@ -38,6 +38,10 @@ impl News {
             RunState::Applied => Occasion::Applied,
             _ => return None,
         };
+        Some(Self::new(event, run))
+    }
+
+    pub fn new(event: Occasion, run: &Run) -> Self {
         let public = PublicRun {
             id: run.id,
             repo: run.repo().into(),
@@ -50,7 +54,7 @@ impl News {
             outcome: run.outcome.clone(),
             plan: run.plan.clone(),
         };
-        Some(Self { event, at: run.updated_at, run: public })
+        Self { event, at: run.updated_at, run: public }
     }
 
     pub fn concerns(&self, receiver: &Receiver) -> bool {

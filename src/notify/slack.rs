@@ -14,6 +14,9 @@ pub fn message(news: &News, link: &str) -> Value {
     let happened = match news.event {
         Occasion::AwaitingApproval => "waits for approval".to_owned(),
         Occasion::Applied => "was applied".to_owned(),
+        Occasion::DriftFound => "has drifted".to_owned(),
+        Occasion::DriftChanged => "has drifted in another way".to_owned(),
+        Occasion::DriftCleared => "has no drift any more".to_owned(),
         Occasion::Failed => format!("did not succeed. {}", run.outcome.as_deref().unwrap_or("See its log")),
     };
     let mut words = format!("{} {}/{} {happened}.", run.repo, run.environment, run.stack);

@@ -63,9 +63,6 @@ impl App {
             (Some(wanted), _) => Some(Arc::new(GitHub::new(wanted)?)),
         };
         *locked(&self.github) = github;
-        for name in settings.without_effect() {
-            tracing::warn!("{name} is set, but has no effect in this version");
-        }
         self.settings.send_replace(Arc::new(settings));
         Ok(())
     }

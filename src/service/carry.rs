@@ -22,6 +22,9 @@ pub async fn find(
     run: &Run,
     plan: (&Fingerprint, &Changes),
 ) -> Result<Option<Precedent>> {
+    if !run.reports() {
+        return Ok(None);
+    }
     let mut db = app.store.read().await?;
     let Some(earlier) = precedent(&mut db, run, plan.0).await? else { return Ok(None) };
     let (fingerprint, changes) = (db.document(earlier.id).await?, db.document(earlier.id).await?);

@@ -1,13 +1,17 @@
 //! What a person decides about a run: reject, cancel, plan again.
 
+use strum::IntoEnumIterator;
+
 use super::access::{Right, require};
 use super::lifecycle::{advance, load, report};
+use super::deployments::{self, Order};
+use super::revisions::add_run;
 use super::{App, Error, Result, approvals, carry, tidy};
 use crate::domain::audit::{AuditEntry, DAEMON};
 use crate::domain::identity::Identity;
 use crate::domain::lock::Remedy;
 use crate::domain::revision::Standing;
-use crate::domain::run::{Cause, Run, RunId, RunState, latest};
+use crate::domain::run::{Cause, Run, RunId, RunKind, RunState, latest};
 use crate::domain::transition::{Event, transition};
 use crate::store::Db;
 
@@ -28,6 +32,7 @@ pub struct Choices {
     pub mend_state: bool,
     pub replan: bool,
     pub release_state: bool,
+    pub orders: Vec<Order>,
 }
 
 pub async fn choices(app: &App, who: &Identity, run: &Run) -> Result<Choices> {
@@ -41,7 +46,12 @@ pub async fn choices(app: &App, who: &Identity, run: &Run) -> Result<Choices> {
         Some(digest) => Some(approvals::check(&mut db, &settings, who, run, digest).await),
         None => None,
     };
+    let mut orders = Vec::new();
+    for order in Order::iter().filter(|_| has(Right::Operate) && run.kind != RunKind::Pull && run.state.is_final()) {
+        orders.extend(deployments::check(&mut db, run, order).await.is_ok().then_some(order));
+    }
     Ok(Choices {
+        orders,
         approve: matches!(approval, Some(Ok(()))),
         hindrance: approval.and_then(Result::err).map(|refusal| refusal.to_string()),
         allow: has(Right::Approve) && transition(run, Event::Allow).is_ok(),
@@ -104,15 +114,15 @@ pub(super) async fn replan_for(app: &App, actor: &str, id: RunId) -> Result<Run>
         }
         _ => old.clone(),
     };
-    if old.revision.standing != Standing::Current {
+    if old.revision.standing != Standing::Current && !is_last_word(&mut tx, &old).await? {
         // The newer commit's run has been waiting for this stack, and now goes ahead.
         tx.commit().await?;
         return Ok(ended);
     }
     let siblings = tx.runs_of_revision(old.revision.id).await?;
-    let new = tx.add_run(&old.revision, &old.environment, &old.stack).await?;
-    for stranded in latest(&siblings).into_iter().filter(|run| run.id != id && run.cause == Some(Cause::Upstream)) {
-        tx.add_run(&old.revision, &stranded.environment, &stranded.stack).await?;
+    let new = add_run(&mut tx, old.kind, &old.revision, &old.environment, &old.stack).await?;
+    for stranded in latest(&siblings).into_iter().filter(|run| run.id != id && run.cause == Some(Cause::Upstream) && run.revision.standing == Standing::Current) {
+        add_run(&mut tx, stranded.kind, &old.revision, &stranded.environment, &stranded.stack).await?;
     }
     tx.audit(AuditEntry::new(actor, "replan").on(&old).saying(format!("as run {}", new.id))).await?;
     report(&mut tx, old.source()).await?;
@@ -124,17 +134,24 @@ pub(super) async fn replan_for(app: &App, actor: &str, id: RunId) -> Result<Run>
 pub async fn replace_stale(app: &App, id: RunId) -> Result<()> {
     let mut tx = app.store.write().await?;
     let stale = advance(&mut tx, id, Event::FindStale, DAEMON).await?;
-    if stale.revision.standing == Standing::Current {
-        tx.add_run(&stale.revision, &stale.environment, &stale.stack).await?;
+    if is_last_word(&mut tx, &stale).await? {
+        tx.add_run_of_kind(stale.kind, &stale.revision, &stale.environment, &stale.stack).await?;
         report(&mut tx, stale.source()).await?;
     }
     Ok(tx.commit().await?)
+}
+
+/// Its stack's newest deploy, of a commit that got as far as an apply there. Later commits have left the stack alone.
+async fn is_last_word(db: &mut Db, run: &Run) -> Result<bool> {
+    let has_arrived = run.is_deploy() && (run.plan_used || run.state.is_success());
+    Ok(has_arrived && db.deployment(&run.slot()).await?.is_some_and(|it| it.latest.id == run.id))
 }
 
 async fn check_replan(db: &mut Db, run: &Run) -> Result<()> {
     let refusal = match run.state {
         RunState::Interrupted => return Ok(transition(run, Event::Resolve).map(drop)?),
         state if state.is_under_way() && state != RunState::AwaitingApproval => "it is still under way",
+        _ if is_last_word(db, run).await? => return Ok(()),
         _ if run.revision.standing != Standing::Current => "its commit is no longer the newest",
         _ if run.cause == Some(Cause::Layout) => "plangate.toml must be mended first",
         _ if !latest(&db.runs_of_revision(run.revision.id).await?).contains(&run) => {

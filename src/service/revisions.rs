@@ -1,14 +1,17 @@
 //! Opens and retires revisions as git changes.
 
+use std::collections::HashMap;
+
 use super::lifecycle::{advance, report};
-use super::{App, Result};
+use super::{App, Error, Result};
 use crate::config::Repo;
 use crate::domain::audit::{AuditEntry, DAEMON};
 use crate::domain::revision::{Hint, Revision, Source, Standing};
-use crate::domain::run::{Cause, Failure, RunState};
+use crate::domain::run::{Cause, Failure, Run, RunKind, RunState, Slot};
+use crate::domain::graph;
 use crate::domain::stack::Stack;
 use crate::domain::transition::{Event, transition};
-use crate::store::Tx;
+use crate::store::{Deployment, Tx};
 
 /// The stack whose run fails when a commit's stacks cannot be told, so that the error has a page and a status.
 const LAYOUT_STACK: &str = "settings";
@@ -24,26 +27,100 @@ pub async fn accept_hint(app: &App, repo: &str, guid: &str, hint: &Hint) -> Resu
     Ok(true)
 }
 
-/// Records every run that the commit is expected to have, before any of them starts.
-pub async fn open(tx: &mut Tx, repo: &Repo, source: Source, stacks: Result<Vec<Stack>, String>) -> Result<()> {
+/// Records a run for every stack that the commit touches, before any of them starts. `old` is the revision before it.
+pub async fn open(
+    tx: &mut Tx,
+    repo: &Repo,
+    source: Source,
+    stacks: Result<Vec<Stack>, String>,
+    old: Option<&Revision>,
+) -> Result<()> {
+    // A pull request is compared with its target.
+    let before = if source.pull.is_some() { tx.deployed_revision(&repo.name).await? } else { old.cloned() };
     let revision = tx.add_revision(source).await?;
     tx.audit(AuditEntry::new(DAEMON, "see_commit").in_repo(&repo.name).saying(revision.source.commit.clone())).await?;
-    for environment in &repo.environments {
-        match &stacks {
-            Ok(stacks) => {
-                for stack in stacks.iter().filter(|stack| !stack.is_bootstrap() || environment.state.has_bootstrap()) {
-                    tx.add_run(&revision, &environment.name, stack).await?;
-                }
-            }
-            Err(problem) => {
-                let stack = Stack::new(LAYOUT_STACK, ".");
-                let run = tx.add_run(&revision, &environment.name, &stack).await?;
-                let failure = Failure::new("plangate.toml cannot be used", problem).caused_by(Cause::Layout);
+    match stacks {
+        Ok(stacks) => {
+            let before = if let Some(it) = before { tx.stacks_of(it.id).await?.unwrap_or_default() } else { Vec::new() };
+            plan_touched(tx, repo, &revision, stacks, &before).await?;
+        }
+        Err(problem) => {
+            for environment in &repo.environments {
+                let run = tx.add_run(&revision, &environment.name, &Stack::new(LAYOUT_STACK, ".")).await?;
+                let failure = Failure::new("plangate.toml cannot be used", &problem).caused_by(Cause::Layout);
                 advance(tx, run.id, Event::Fail(failure), DAEMON).await?;
             }
         }
     }
     Ok(report(tx, &revision.source).await?)
+}
+
+async fn plan_touched(tx: &mut Tx, repo: &Repo, revision: &Revision, stacks: Vec<Stack>, before: &[Stack]) -> Result<()> {
+    // Generated stacks are known only from their parent's last run.
+    let is_kept = |child: &&Stack| child.parent.as_ref().is_some_and(|name| stacks.iter().any(|it| it.name == *name));
+    let children: Vec<_> = before.iter().filter(is_kept).cloned().collect();
+    tx.save_stacks(revision.id, &[&stacks[..], &children].concat()).await?;
+
+    let targeted: HashMap<_, _> = before.iter().map(|stack| (&stack.name, stack)).collect();
+    let deployments = if revision.source.pull.is_none() { tx.deployments(&repo.name).await? } else { Vec::new() };
+    let deployed: HashMap<_, _> = deployments.iter().map(|it| ((&it.latest.environment, &it.latest.stack.name), it)).collect();
+    for environment in &repo.environments {
+        let name = &environment.name;
+        let at_rest = |stack: &Stack| deployed.get(&(name, &stack.name)).filter(|it| it.is_at_rest()).map(|it| &it.latest);
+        let is_untouched = |stack: &Stack| match revision.source.pull {
+            Some(_) => targeted.get(&stack.name).is_some_and(|target| stack.is_unchanged_from(target, name)),
+            None => {
+                let mut own = children.iter().filter(|child| child.parent.as_ref() == Some(&stack.name));
+                let is_same = |run: &Run| {
+                    stack.is_unchanged_from(&run.stack, name) && run.source().settings == revision.source.settings
+                };
+                at_rest(stack).is_some_and(is_same) && own.all(|child| at_rest(child).is_some())
+            }
+        };
+        for stack in stacks.iter().filter(|stack| !stack.is_bootstrap() || environment.state.has_bootstrap()) {
+            if !is_untouched(stack) {
+                add_run(tx, revision.source.run_kind(), revision, name, stack).await?;
+            }
+        }
+    }
+    Ok(())
+}
+
+/// Records the stacks that a run's generator has made, and gives each a run. `children` come after their upstreams.
+#[cfg_attr(all(), allow(dead_code))]
+pub async fn add_stacks(tx: &mut Tx, parent: &Run, children: Vec<Stack>) -> Result<()> {
+    let name = Some(parent.stack.name.clone());
+    let mut stacks = tx.stacks_of(parent.revision.id).await?.unwrap_or_default();
+    stacks.retain(|stack| stack.parent != name);
+    if let Some(taken) = children.iter().find(|child| stacks.iter().any(|stack| stack.name == child.name)) {
+        return Err(Error::Invalid(format!("the generated stack {:?} has the name of another; rename one", taken.name)));
+    }
+    stacks.extend(children.into_iter().map(|child| Stack { parent: name.clone(), ..child }));
+    graph::note_exports(&mut stacks);
+    tx.save_stacks(parent.revision.id, &stacks).await?;
+    for child in stacks.iter().filter(|stack| stack.parent == name) {
+        add_run(tx, parent.kind, &parent.revision, &parent.environment, child).await?;
+    }
+    Ok(report(tx, parent.source()).await?)
+}
+
+/// A new deploy takes the place of its stack's last, unless that has been approved.
+pub(super) async fn add_run(tx: &mut Tx, kind: RunKind, revision: &Revision, environment: &str, stack: &Stack) -> Result<Run> {
+    let slot = Slot { repo: revision.source.repo.clone(), environment: environment.into(), stack: stack.name.clone() };
+    if matches!(kind, RunKind::Deploy | RunKind::Destroy)
+        && let Some(Deployment { latest, .. }) = tx.deployment(&slot).await?
+    {
+        supersede_unapproved(tx, &latest, &revision.source.commit).await?;
+    }
+    Ok(tx.add_run_of_kind(kind, revision, environment, stack).await?)
+}
+
+pub(super) async fn supersede_unapproved(tx: &mut Tx, run: &Run, commit: &str) -> Result<()> {
+    let event = Event::Supersede { commit: commit.into() };
+    if run.state != RunState::Applying && transition(run, event.clone()).is_ok() {
+        advance(tx, run.id, event, DAEMON).await?;
+    }
+    Ok(())
 }
 
 /// Ends the revision's runs that have not begun to apply. With no `successor`, its pull request has been closed.
@@ -59,7 +136,7 @@ pub async fn retire(tx: &mut Tx, revision: &Revision, successor: Option<&Source>
         let Source { repo, commit, .. } = &revision.source;
         tx.audit(AuditEntry::new(DAEMON, "leave_commit").in_repo(repo).saying(commit.clone())).await?;
     }
-    for run in tx.runs_of_revision(revision.id).await? {
+    for run in tx.runs_of_revision(revision.id).await?.into_iter().filter(Run::reports) {
         // An approved plan goes ahead, unless it is held up and would then apply long after its time.
         let is_held_up = run.is_deferred() || tx.freeze(run.repo(), &run.environment).await?.is_some();
         if (run.state != RunState::Applying || is_held_up) && transition(&run, event.clone()).is_ok() {

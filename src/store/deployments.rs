@@ -2,17 +2,46 @@
 
 use std::collections::HashMap;
 
-use anyhow::{Context, Result};
+use anyhow::Result;
+use sqlx::any::AnyRow;
 
 use super::row::Columns;
 use super::{Db, Tx};
-use crate::domain::run::{Cause, Run, RunId, Slot};
+use crate::domain::drift::Drift;
+use crate::domain::run::{Cause, Run, RunId, RunKind, Slot};
+
+const RUN_COLUMNS: [&str; 4] = ["latest", "settled", "attempted", "checked"];
 
 #[derive(Debug, Clone)]
 pub struct Deployment {
     pub latest: Run,
     /// The newest deploy that was applied, or found nothing to change.
     pub settled: Option<Run>,
+    /// The newest whose apply began.
+    pub attempted: Option<Run>,
+    /// The newest drift check.
+    pub checked: Option<Run>,
+    pub drift: Option<Drift>,
+}
+
+impl Deployment {
+    /// Nothing has been tried or proposed since the last success.
+    pub fn is_at_rest(&self) -> bool {
+        self.settled.as_ref().is_some_and(|settled| settled.id == self.latest.id)
+    }
+
+    /// The run whose code best describes what exists.
+    pub fn basis(&self) -> Option<&Run> {
+        self.settled.as_ref().or(self.attempted.as_ref())
+    }
+
+    /// None if its latest run was replaced while it was being read; the next look has the successor.
+    fn from_row(row: &AnyRow, runs: &HashMap<i64, Run>) -> Result<Option<Self>> {
+        let [latest, settled, attempted, checked] =
+            RUN_COLUMNS.map(|column| anyhow::Ok(row.maybe_number(column)?.and_then(|id| runs.get(&id).cloned())));
+        let (settled, attempted, checked, drift) = (settled?, attempted?, checked?, row.json("drift")?);
+        Ok(latest?.map(|latest| Self { latest, settled, attempted, checked, drift }))
+    }
 }
 
 impl Db {
@@ -20,9 +49,13 @@ impl Db {
         let query = sqlx::query("SELECT * FROM deployments WHERE repo = $1 AND environment = $2 AND stack = $3");
         let query = query.bind(&slot.repo).bind(&slot.environment).bind(&slot.stack);
         let Some(row) = query.fetch_optional(self.link()).await? else { return Ok(None) };
-        let latest = self.run(RunId(row.number("latest")?)).await?.context("a deployment's run is missing")?;
-        let settled = self.run(RunId(row.maybe_number("settled")?.unwrap_or_default())).await?;
-        Ok(Some(Deployment { latest, settled }))
+        let mut runs = HashMap::new();
+        for column in RUN_COLUMNS {
+            if let Some(id) = row.maybe_number(column)?.filter(|id| !runs.contains_key(id)) {
+                runs.extend(self.run(RunId(id)).await?.map(|run| (id, run)));
+            }
+        }
+        Deployment::from_row(&row, &runs)
     }
 
     /// The newest deploy whose apply began.
@@ -38,18 +71,18 @@ impl Db {
         let query = sqlx::query("SELECT * FROM deployments WHERE repo = $1 ORDER BY stack, environment").bind(repo);
         let rows = query.fetch_all(self.link()).await?;
         let runs: HashMap<_, _> = self.deployed_runs(repo).await?.into_iter().map(|run| (run.id.0, run)).collect();
-        let mut all = Vec::new();
-        for row in rows {
-            // A run that was replaced between the two queries is missing; the next look has its successor.
-            let run = |column| anyhow::Ok(row.maybe_number(column)?.and_then(|id| runs.get(&id).cloned()));
-            let settled = run("settled")?;
-            all.extend(run("latest")?.map(|latest| Deployment { latest, settled }));
-        }
-        Ok(all)
+        rows.iter().filter_map(|row| Deployment::from_row(row, &runs).transpose()).collect()
     }
 }
 
 impl Tx {
+    pub async fn save_drift(&mut self, slot: &Slot, drift: Option<&Drift>) -> Result<()> {
+        let query = sqlx::query("UPDATE deployments SET drift = $4 WHERE repo = $1 AND environment = $2 AND stack = $3");
+        let query = query.bind(&slot.repo).bind(&slot.environment).bind(&slot.stack);
+        query.bind(drift.map(serde_json::to_string).transpose()?).execute(self.link()).await?;
+        Ok(())
+    }
+
     pub(super) async fn note_deploy(&mut self, run: &Run) -> Result<()> {
         // A commit whose stacks cannot be told has a run, but of no stack.
         if run.cause == Some(Cause::Layout) {
@@ -57,16 +90,28 @@ impl Tx {
                 sqlx::query("DELETE FROM deployments WHERE latest = $1 AND settled IS NULL AND attempted IS NULL");
             return Ok(query.bind(run.id.0).execute(self.link()).await.map(drop)?);
         }
-        if !run.is_deploy() {
-            return Ok(());
+        let of_slot = |sql| sqlx::query(sql).bind(run.repo()).bind(&run.environment).bind(&run.stack.name).bind(run.id.0);
+        let other = match run.kind {
+            RunKind::Drift => Some("UPDATE deployments SET checked = $4
+                 WHERE repo = $1 AND environment = $2 AND stack = $3 AND COALESCE(checked, 0) < $4"),
+            RunKind::Destroy if run.state.is_success() => {
+                of_slot("DELETE FROM deployments WHERE repo = $1 AND environment = $2 AND stack = $3 AND latest = $4").execute(self.link()).await?;
+                // The stack is back in the repository, and has a run waiting.
+                Some("UPDATE deployments SET settled = NULL, attempted = NULL, drift = NULL
+                 WHERE repo = $1 AND environment = $2 AND stack = $3 AND latest > $4")
+            }
+            _ if run.is_deploy() => None,
+            _ => return Ok(()),
+        };
+        if let Some(sql) = other {
+            return Ok(of_slot(sql).execute(self.link()).await.map(drop)?);
         }
         let sql = "INSERT INTO deployments (repo, environment, stack, latest) VALUES ($1, $2, $3, $4)
                    ON CONFLICT (repo, environment, stack) DO UPDATE SET
                    latest = CASE WHEN deployments.latest < $4 THEN $4 ELSE deployments.latest END,
                    settled = CASE WHEN $5 = 1 THEN $4 ELSE deployments.settled END,
                    attempted = CASE WHEN $6 = 1 THEN $4 ELSE deployments.attempted END";
-        let query = sqlx::query(sql).bind(run.repo()).bind(&run.environment).bind(&run.stack.name).bind(run.id.0);
-        query.bind(i64::from(run.state.is_success())).bind(i64::from(run.plan_used)).execute(self.link()).await?;
+        of_slot(sql).bind(i64::from(run.state.is_success())).bind(i64::from(run.plan_used)).execute(self.link()).await?;
         Ok(())
     }
 }

@@ -7,6 +7,7 @@ use super::row::Columns;
 use super::{Db, Tx};
 use crate::domain::revision::{Revision, RevisionId, Source, Standing};
 use crate::domain::run::Run;
+use crate::domain::stack::Stack;
 
 pub(super) fn revision(row: &AnyRow) -> Result<Revision> {
     let source = Source {
@@ -28,6 +29,17 @@ impl Db {
     pub async fn current_revisions(&mut self, repo: &str) -> Result<Vec<Revision>> {
         let sql = "SELECT id AS revision_id, revisions.* FROM revisions WHERE repo = $1 AND standing = 'current'";
         sqlx::query(sql).bind(repo).fetch_all(self.link()).await?.iter().map(revision).collect()
+    }
+
+    /// The newest of the deployed branch.
+    pub async fn deployed_revision(&mut self, repo: &str) -> Result<Option<Revision>> {
+        Ok(self.current_revisions(repo).await?.into_iter().find(|it| it.source.pull.is_none()))
+    }
+
+    /// None if they could not be told.
+    pub async fn stacks_of(&mut self, revision: RevisionId) -> Result<Option<Vec<Stack>>> {
+        let query = sqlx::query("SELECT stacks FROM layouts WHERE revision_id = $1").bind(revision.0);
+        query.fetch_optional(self.link()).await?.map(|row| row.json("stacks")).transpose()
     }
 
     pub async fn revisions_of_commit(&mut self, repo: &str, commit: &str) -> Result<Vec<Revision>> {
@@ -69,6 +81,13 @@ impl Tx {
         let query = query.bind(source.base.as_deref()).bind(i64::from(source.fork)).bind(&source.settings);
         query.bind(&source.title).bind(&source.author).bind(source.queue.as_deref()).execute(self.link()).await?;
         Ok(Revision { id: RevisionId(id), standing: Standing::Current, source })
+    }
+
+    pub async fn save_stacks(&mut self, revision: RevisionId, stacks: &[Stack]) -> Result<()> {
+        let sql = "INSERT INTO layouts (revision_id, stacks) VALUES ($1, $2)
+                   ON CONFLICT (revision_id) DO UPDATE SET stacks = excluded.stacks";
+        sqlx::query(sql).bind(revision.0).bind(serde_json::to_string(stacks)?).execute(self.link()).await?;
+        Ok(())
     }
 
     pub async fn set_standing(&mut self, revision: RevisionId, standing: Standing) -> Result<()> {

@@ -118,11 +118,22 @@ impl Db {
         query.fetch_optional(self.link()).await?.as_ref().map(run).transpose()
     }
 
+    pub async fn last_clean_check(&mut self, slot: &Slot) -> Result<Option<jiff::Timestamp>> {
+        let sql = select_runs!(
+            "WHERE environment = $1 AND stack = $2 AND repo = $3 AND kind = 'drift' AND state = 'no_changes'
+             ORDER BY runs.id DESC LIMIT 1"
+        );
+        let query = sqlx::query(sql).bind(&slot.environment).bind(&slot.stack).bind(&slot.repo);
+        query.fetch_optional(self.link()).await?.map(|row| row.time("updated_at")).transpose()
+    }
+
     /// The runs that the repository's deployments point at.
     pub(super) async fn deployed_runs(&mut self, repo: &str) -> Result<Vec<Run>> {
         let sql = select_runs!(
             "WHERE runs.id IN (SELECT latest FROM deployments WHERE repo = $1
-                               UNION SELECT settled FROM deployments WHERE repo = $1)"
+                               UNION SELECT settled FROM deployments WHERE repo = $1
+                               UNION SELECT attempted FROM deployments WHERE repo = $1
+                               UNION SELECT checked FROM deployments WHERE repo = $1)"
         );
         sqlx::query(sql).bind(repo).fetch_all(self.link()).await?.iter().map(run).collect()
     }
@@ -130,8 +141,12 @@ impl Db {
 
 impl Tx {
     pub async fn add_run(&mut self, revision: &Revision, environment: &str, stack: &Stack) -> Result<Run> {
+        self.add_run_of_kind(revision.source.run_kind(), revision, environment, stack).await
+    }
+
+    pub async fn add_run_of_kind(&mut self, kind: RunKind, revision: &Revision, environment: &str, stack: &Stack) -> Result<Run> {
         let id = RunId(self.next_id("runs").await?);
-        let run = Run::new(id, revision.clone(), environment.into(), stack.clone(), self.now);
+        let run = Run { kind, ..Run::new(id, revision.clone(), environment.into(), stack.clone(), self.now) };
         let sql = "INSERT INTO runs (id, revision_id, environment, stack, spec, kind, state, created_at, updated_at)
                    VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $8)";
         let query = sqlx::query(sql)

@@ -5,9 +5,10 @@ use std::fs::{self, File};
 use std::io::BufReader;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Result, bail};
+use anyhow::{Context, Result, bail};
 use serde_json::{Map, Value};
 
+use super::outputs::OutputValues;
 use super::session::{Finished, Output, Session};
 use super::show::{self, Reduced};
 use super::state::{self, StateFile};
@@ -23,6 +24,13 @@ fn words(command: &str) -> Vec<OsString> {
 
 fn option(name: &str, path: &Path) -> OsString {
     [name.as_ref(), "=".as_ref(), path.as_os_str()].into_iter().collect()
+}
+
+pub struct PlanRequest {
+    pub var_files: Vec<PathBuf>,
+    /// These beat the files.
+    pub variables: Map<String, Value>,
+    pub destroy: bool,
 }
 
 impl Session {
@@ -53,10 +61,12 @@ impl Session {
 
     /// Saves a plan in the workspace, and says whether it changes anything. It takes no lock, so it needs no right
     /// to write.
-    pub async fn plan(&self, variables: &Map<String, Value>, log: &StageLog) -> Result<bool> {
+    pub async fn plan(&self, request: &PlanRequest, log: &StageLog) -> Result<bool> {
         // A `-var-file` beats the repository's `*.auto.tfvars`, and unlike `-var` may name an undeclared variable.
-        fs::write(self.workspace.variables(), serde_json::to_vec(variables)?)?;
+        fs::write(self.workspace.variables(), serde_json::to_vec(&request.variables)?)?;
         let mut args = words("plan -json -input=false -lock=false -detailed-exitcode");
+        args.extend(request.destroy.then(|| "-destroy".into()));
+        args.extend(request.var_files.iter().map(|file| option("-var-file", file)));
         args.extend([option("-var-file", &self.workspace.variables()), option("-out", &self.workspace.plan())]);
         let finished = self.run("plan", args, Output::Log, log).await?;
         match finished.exit {
@@ -103,6 +113,12 @@ impl Session {
             Some(state) if !file.exists() => Ok(fs::write(file, state)?),
             _ => Ok(()),
         }
+    }
+
+    pub async fn outputs(&self, log: &StageLog) -> Result<OutputValues> {
+        self.run("output", words("output -json"), Output::Data, log).await?.require_success()?;
+        // The parser's own message can quote a value.
+        serde_json::from_slice(&fs::read(self.process("output").stdout())?).ok().context("cannot read the outputs")
     }
 
     pub async fn force_unlock(&self, id: &str, log: &StageLog) -> Result<()> {

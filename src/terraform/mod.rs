@@ -4,6 +4,7 @@ pub mod backend;
 mod binary;
 mod commands;
 pub mod leftovers;
+pub mod outputs;
 pub mod sensitive;
 mod session;
 pub mod show;
@@ -11,5 +12,6 @@ pub mod state;
 pub mod stream;
 
 pub use binary::Binary;
+pub use commands::PlanRequest;
 pub use session::{Finished, Session};
 pub use show::Reduced;

@@ -13,11 +13,11 @@ use crate::hcl::syntax::Expr;
 use crate::hcl::{self, Module, Tree};
 
 /// Every value that the defaults, the variable files or `env` offer for a sensitive variable of a root module. Blocks.
-pub fn in_variables(root: &Path, dir: &str, flavor: Flavor, env: &BTreeMap<String, String>) -> Result<Vec<String>> {
+pub fn in_variables(root: &Path, dir: &str, var_files: &[String], flavor: Flavor, env: &BTreeMap<String, String>) -> Result<Vec<String>> {
     hcl::with_deep_stack(|| {
         let tree = Tree::confined(root)?;
         let dir = tree.real_path(dir)?;
-        let (module, files) = (Module::load(&tree, &dir, flavor)?, hcl::variable_files(&tree, &dir)?);
+        let (module, files) = (Module::load(&tree, &dir, flavor)?, hcl::variable_files(&tree, &dir, var_files)?);
         let mut found = Vec::new();
         for (address, block) in module.blocks() {
             let Some(name) = address.strip_prefix("var.") else { continue };
@@ -75,7 +75,7 @@ fn list(value: &Json) -> &[Json] {
     value.as_array().map_or(&[], Vec::as_slice)
 }
 
-fn leaves(value: &Json, found: &mut Vec<String>) {
+pub fn leaves(value: &Json, found: &mut Vec<String>) {
     match value {
         Json::String(text) => found.push(text.clone()),
         Json::Number(number) => found.push(number.to_string()),

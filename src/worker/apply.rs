@@ -6,17 +6,18 @@ use anyhow::{Context, Result};
 use futures_util::future::join_all;
 
 use super::job::Job;
-use super::{blocking, bootstrap, hindrance, state};
+use super::{blocking, bootstrap, hindrance, state, variables};
 use crate::artifacts::bundle::{self, Manifest};
 use crate::artifacts::log::StageLog;
 use crate::domain::audit::DAEMON;
 use crate::domain::lock::Lock;
+use crate::domain::outputs::Outputs;
 use crate::domain::run::{Cause, Failure};
 use crate::domain::stage::StageName;
 use crate::domain::transition::Event;
 use crate::process::{Exit, Process};
 use crate::service::lifecycle::{advance, load};
-use crate::service::{self, decisions};
+use crate::service::{self, decisions, dependents, drift};
 use crate::terraform::state::ERRORED;
 use crate::terraform::{Finished, Session, leftovers};
 
@@ -56,7 +57,30 @@ async fn apply_bundle(job: &Job) -> Result<()> {
     if finished.error_about("Saved plan is stale").is_some() {
         return Ok(decisions::replace_stale(&job.app, job.run.id).await?);
     }
-    job.conclude(judge(job, &terraform, finished, &log).await?).await
+    match judge(job, &terraform, finished, &log).await? {
+        Event::FinishApply => finish(job, terraform, &log).await,
+        event => job.conclude(event).await,
+    }
+}
+
+async fn finish(job: &Job, terraform: Session, log: &StageLog) -> Result<()> {
+    let planned: Option<Outputs> = job.app.store.read().await?.document(job.run.id).await?;
+    let read = async {
+        let session = Session { masker: terraform.masker, stop: Default::default(), ..job.applying_session(&terraform.binary)? };
+        variables::conceal(job, &session.outputs(log).await?)
+    };
+    let applied = if planned.is_none_or(|outputs| outputs.are_known()) { None } else { Some(read.await) };
+    let mut tx = job.app.store.write().await?;
+    match applied {
+        Some(Ok(outputs)) => tx.save_document(job.run.id, &outputs).await?,
+        // The apply has succeeded all the same. The stacks that need them say what to do.
+        Some(Err(error)) => log.line(&job.masker.mask(&format!("The outputs could not be read: {error:#}")))?,
+        None => {}
+    }
+    dependents::wake(&mut tx, &job.run).await?;
+    let run = advance(&mut tx, job.run.id, Event::FinishApply, DAEMON).await?;
+    drift::note(&mut tx, &run).await?;
+    tx.commit().await
 }
 
 /// False if the run has ended meanwhile, or its environment has been frozen.

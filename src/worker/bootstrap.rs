@@ -15,7 +15,7 @@ use crate::artifacts::remove;
 use crate::config::StateSetting;
 use crate::domain::audit::{AuditEntry, DAEMON};
 use crate::domain::backend::Backend;
-use crate::domain::run::Failure;
+use crate::domain::run::{Failure, RunKind};
 use crate::service::bindings;
 use crate::store::Bootstrap;
 use crate::terraform::state::StateFile;
@@ -97,7 +97,7 @@ async fn copy(job: &Job, binary: &Path, file: &Path, backend: &Backend, log: &St
 }
 
 fn is_bootstrap_deploy(job: &Job) -> bool {
-    job.run.is_deploy() && job.run.stack.is_bootstrap()
+    job.run.kind == RunKind::Deploy && job.run.stack.is_bootstrap()
 }
 
 async fn recorded(job: &Job) -> Result<Option<Bootstrap>> {

@@ -14,7 +14,7 @@ use super::job::Job;
 use super::schedule::{self, Step, Work};
 use super::{apply, backoff, blocking, hindrance, plan, remedy};
 use crate::config::Settings;
-use crate::domain::run::{Run, RunId, Slot};
+use crate::domain::run::{Run, RunId, RunKind, Slot};
 use crate::domain::transition::Event;
 use crate::process::Process;
 use crate::service::lifecycle::record;
@@ -28,6 +28,7 @@ struct Task {
     /// The workspace that a deploy occupies until its task has ended, even if the run has ended first.
     slot: Option<Slot>,
     work: Work,
+    is_drift: bool,
     stop: CancellationToken,
 }
 
@@ -128,9 +129,19 @@ impl Dispatcher {
     }
 
     async fn take(&mut self, step: Step, run: &Run, settings: &Arc<Settings>) -> service::Result<()> {
-        let slot = run.is_deploy().then(|| run.slot());
-        let is_free = slot.is_none() || self.tasks.values().all(|task| task.slot != slot);
-        let has_room = self.tasks.values().filter(|task| task.work.takes_a_worker()).count() < settings.workers;
+        let (slot, is_drift) = (Some(run.slot()), run.kind == RunKind::Drift);
+        let occupant = self.tasks.values().find(|task| task.slot == slot);
+        let is_free = !run.is_deploy() || occupant.is_none();
+        // A drift check borrows its stack's path when it can, or `abspath()` would look like drift.
+        let slot = slot.filter(|_| run.is_deploy() || (is_drift && occupant.is_none()));
+        let busy = || self.tasks.values().filter(|task| task.work.takes_a_worker());
+        let has_room = busy().count() < settings.workers
+            && (!is_drift || busy().filter(|task| task.is_drift).count() < settings.workers.div_ceil(2));
+        if matches!(step, Step::Do(work) if work.takes_a_worker()) && !is_drift {
+            // A check that is in a person's way is stopped, and made again later.
+            let in_the_way = if is_free { busy().find(|task| task.is_drift && !has_room) } else { occupant };
+            in_the_way.filter(|task| task.is_drift).inspect(|task| task.stop.cancel());
+        }
         let (work, run) = match step {
             Step::Rest => return Ok(()),
             Step::Sweep => return Ok(self.sweep(run).await?),
@@ -141,10 +152,13 @@ impl Dispatcher {
             Step::Do(Work::Plan) => (Work::Plan, record(&self.app, run.id, Event::StartPlanning).await?),
             Step::Do(work) => (work, run.clone()),
         };
-        let (id, job) = (run.id, Job::new(self.app.clone(), settings.clone(), run));
+        let (id, mut job) = (run.id, Job::new(self.app.clone(), settings.clone(), run));
+        if let Some(slot) = &slot {
+            job.workspace = self.app.data.stable_workspace(slot);
+        }
         let stop = job.stop.clone();
         let task = self.running.spawn(perform(work, job).instrument(tracing::info_span!("run", run = id.0)));
-        self.tasks.insert(id, Task { id: task.id(), slot, work, stop });
+        self.tasks.insert(id, Task { id: task.id(), slot, work, is_drift, stop });
         Ok(())
     }
 

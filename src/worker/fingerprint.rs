@@ -5,22 +5,24 @@ use std::fs;
 use std::path::Path;
 
 use anyhow::Result;
-use hmac::{Hmac, KeyInit, Mac};
 use sha2::{Digest, Sha256};
 
 use super::blocking;
 use super::job::Job;
-use crate::config::layout;
+use crate::config::{Repo, layout};
 use crate::git::Mirror;
+use crate::service::App;
+use crate::terraform::Binary;
 
 /// After `init`, which fetches the modules and providers, and before the plan, which may write files of its own.
 pub async fn of_inputs(job: &Job, program: &str) -> Result<BTreeMap<String, String>> {
     let (source, mirror) = (job.run.source().clone(), job.app.data.mirror(job.run.repo()));
     let (dir, checkout, program) = (job.run.stack.dir.clone(), job.stack_dir(), program.to_owned());
+    let also: Vec<_> = job.run.stack.var_files_in(&job.run.environment).cloned().chain([layout::FILE_NAME.into()]).collect();
     blocking(move || {
         let mirror = Mirror::open(&mirror)?;
         let mut inputs =
-            mirror.tree(&source.commit, source.base.as_deref())?.inputs(&dir, &[layout::FILE_NAME.into()])?;
+            mirror.tree(&source.commit, source.base.as_deref())?.inputs(&dir, &also)?;
         inputs.extend([
             ("(program)".into(), program),
             ("(server settings)".into(), source.settings),
@@ -34,9 +36,15 @@ pub async fn of_inputs(job: &Job, program: &str) -> Result<BTreeMap<String, Stri
 
 /// `digests` are plain, and of values in clear.
 pub fn of_changes(job: &Job, digests: &BTreeMap<String, [u8; 32]>) -> Result<BTreeMap<String, String>> {
-    let mac = Hmac::<Sha256>::new_from_slice(&job.app.data.key()?)?;
-    let keyed = |digest| hex::encode(mac.clone().chain_update(digest).finalize().into_bytes());
-    Ok(digests.iter().map(|(address, digest)| (address.clone(), keyed(digest))).collect())
+    let key = job.app.data.key()?;
+    Ok(digests.iter().map(|(address, digest)| (address.clone(), key.digest(digest))).collect())
+}
+
+/// Changes when the same commit could be planned differently, so that it is planned again.
+pub fn of_settings(app: &App, repo: &Repo) -> Result<String> {
+    let settings = app.settings();
+    let programs = Binary::identities(&settings.terraform);
+    Ok(app.data.key()?.digest(serde_json::json!([settings.shaping(repo), programs]).to_string().as_bytes()))
 }
 
 /// Leaves out what differs from one download to the next.

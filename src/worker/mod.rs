@@ -3,6 +3,7 @@
 mod apply;
 mod bootstrap;
 pub mod dispatch;
+pub mod drift;
 mod fingerprint;
 mod hindrance;
 mod job;
@@ -13,7 +14,9 @@ mod policies;
 mod remedy;
 pub mod report;
 mod schedule;
+mod sources;
 mod state;
+mod variables;
 mod survey;
 pub mod sync;
 

@@ -10,7 +10,7 @@ use crate::artifacts::log::StageLog;
 use crate::config::baseline;
 use crate::config::layout::{self, Layout};
 use crate::domain::names::{Baseline, NameSettings, Report, Severity};
-use crate::domain::run::Failure;
+use crate::domain::run::{Failure, RunKind};
 use crate::domain::stack::Flavor;
 use crate::git::Mirror;
 use crate::names::{self, Checked, render};
@@ -30,7 +30,7 @@ impl Rules {
         let Some(base) = base else { return Ok(own) };
         let target = mirror.tree(base, None)?;
         // A broken file gives the defaults, or no pull request could mend it.
-        let layout = Layout::discover(target.file(layout::FILE_NAME).as_deref(), |dir| target.is_dir(dir));
+        let layout = Layout::discover(target.file(layout::FILE_NAME).as_deref(), &target);
         let settings = layout.map(|layout| layout.names).unwrap_or_default();
         Ok(Self {
             // Whichever variable is named gets the prefix, so choosing it excuses nothing.
@@ -41,7 +41,7 @@ impl Rules {
 }
 
 pub async fn check(job: &Job, flavor: Flavor, rules: &Rules, log: StageLog) -> Result<(Checked, String)> {
-    let (root, stack, rules) = (job.workspace.tree(), job.run.stack.clone(), rules.clone());
+    let (root, stack, rules) = (job.workspace.tree(), job.run.stack.in_environment(&job.run.environment), rules.clone());
     let (environment, enabled) = (job.environment()?, rules.settings.enabled);
     let env = job.settings.plan_env(environment);
     let supplied: Vec<_> = env.keys().filter_map(|name| name.strip_prefix("TF_VAR_")).map(String::from).collect();
@@ -61,7 +61,11 @@ pub async fn check(job: &Job, flavor: Flavor, rules: &Rules, log: StageLog) -> R
     })
     .await?;
     let summary =
-        if enabled { record(job, checked.report(), &log).await? } else { "Turned off in plangate.toml".into() };
+        match job.run.kind {
+            _ if enabled => record(job, checked.report(), &log).await?,
+            RunKind::Drift | RunKind::Destroy => "Checked when it was deployed".into(),
+            _ => "Turned off in plangate.toml".into(),
+        };
     Ok((checked, summary))
 }
 

@@ -3,10 +3,10 @@
 use std::fs;
 
 use anyhow::{Context, Result, ensure};
-use serde_json::Map;
 
 use super::job::Job;
 use super::names::{self, Rules};
+use super::variables::{self, Gathered};
 use super::{blocking, bootstrap, fingerprint, hindrance, policies, state};
 use crate::artifacts::bundle::{self, Manifest};
 use crate::artifacts::log::StageLog;
@@ -14,6 +14,7 @@ use crate::artifacts::remove;
 use crate::domain::audit::DAEMON;
 use crate::domain::changes::Changes;
 use crate::domain::fingerprint::Fingerprint;
+use crate::domain::outputs::{Inputs, Outputs};
 use crate::domain::revision::short;
 use crate::domain::run::{Failure, PlanSummary, RunKind, RunState};
 use crate::domain::stage::{StageName, StageStatus};
@@ -23,8 +24,8 @@ use crate::guard::allow::Inspection;
 use crate::names::Checked;
 use crate::service::approvals::apply_if_approved;
 use crate::service::lifecycle::{advance, load};
-use crate::service::{carry, forks};
-use crate::terraform::{Binary, Session, backend, sensitive};
+use crate::service::{carry, dependents, drift, forks};
+use crate::terraform::{Binary, Reduced, Session, backend, sensitive};
 
 pub async fn plan(job: &Job) -> Result<()> {
     if let Err(error) = stages(job).await {
@@ -44,6 +45,8 @@ struct Plan {
     sealed: Option<PlanSummary>,
     /// From policies.
     warnings: Vec<String>,
+    /// Only if some stack depends on this one.
+    outputs: Option<Outputs>,
 }
 
 async fn stages(job: &Job) -> Result<()> {
@@ -57,21 +60,40 @@ async fn stages(job: &Job) -> Result<()> {
     let checked = stage(job, StageName::Names, |log| names::check(job, binary.flavor, &rules, log)).await?;
     let mut terraform = job.planning_session(&binary.path)?;
     let notice = stage(job, StageName::Validate, |log| validate(job, &binary, &mut terraform, log)).await?;
-    let plan = stage(job, StageName::Plan, |log| make_plan(job, &binary, &mut terraform, &rules, checked, log)).await?;
-    conclude(job, plan, notice).await
+    let inputs = match variables::gather(job).await? {
+        Gathered::Ready(inputs) => inputs,
+        Gathered::Unknown(notice) => {
+            let mut tx = job.app.store.write().await?;
+            dependents::wake(&mut tx, &job.run).await?;
+            advance(&mut tx, job.run.id, Event::LackInputs { notice }, DAEMON).await?;
+            return tx.commit().await;
+        }
+    };
+    let make = |log| make_plan(job, &binary, &mut terraform, (&rules, checked), &inputs, log);
+    conclude(job, stage(job, StageName::Plan, make).await?, &inputs, notice).await
 }
 
-async fn conclude(job: &Job, plan: Plan, notice: Option<String>) -> Result<()> {
+async fn conclude(job: &Job, plan: Plan, inputs: &Inputs, notice: Option<String>) -> Result<()> {
     let precedent = carry::find(&job.app, job.environment()?, &job.run, (&plan.fingerprint, &plan.changes)).await?;
     let mut tx = job.app.store.write().await?;
     tx.save_document(job.run.id, &plan.changes).await?;
     tx.save_document(job.run.id, &plan.fingerprint).await?;
-    let notice = notice.into_iter().chain(plan.warnings).reduce(|all, next| format!("{all}\n{next}"));
+    if !inputs.0.is_empty() {
+        tx.save_document(job.run.id, inputs).await?;
+    }
+    if let Some(outputs) = &plan.outputs {
+        tx.save_document(job.run.id, outputs).await?;
+    }
+    if plan.sealed.is_none() || !job.run.is_deploy() {
+        dependents::wake(&mut tx, &job.run).await?;
+    }
+    let notice = notice.into_iter().chain(plan.warnings).chain(variables::warning(job)).reduce(|all, next| format!("{all}\n{next}"));
     let event = match plan.sealed {
         Some(plan) => Event::FinishPlan { plan, notice },
         None => Event::FindNoChanges { notice },
     };
     let run = advance(&mut tx, job.run.id, event, DAEMON).await?;
+    drift::note(&mut tx, &run).await?;
     if let Some(precedent) = precedent {
         carry::record(&mut tx, &run, precedent).await?;
     }
@@ -119,10 +141,12 @@ async fn checkout(job: &Job, log: StageLog) -> Result<(Rules, String)> {
         backend::remove_stray_states(&dir)?;
         Ok((files, Rules::read(&workspace.tree(), &mirror, base)?))
     });
-    let (files, rules) = checked_out.await.map_err(|error| match error.downcast::<Conflict>() {
+    let (files, mut rules) = checked_out.await.map_err(|error| match error.downcast::<Conflict>() {
         Ok(conflict) => Failure::new("It conflicts with the target branch", conflict.to_string()).into(),
         Err(error) => error,
     })?;
+    // What is deployed has been judged already.
+    rules.settings.enabled &= !matches!(job.run.kind, RunKind::Drift | RunKind::Destroy);
     job.record_history().await?;
     log.line(&format!("{files} files"))?;
     Ok((rules, what))
@@ -137,7 +161,8 @@ async fn validate(
 ) -> Result<(Option<String>, String)> {
     let (root, dir, flavor, env) =
         (job.workspace.tree(), job.run.stack.dir.clone(), binary.flavor, terraform.env.clone());
-    let secrets = blocking(move || sensitive::in_variables(&root, &dir, flavor, &env)).await?;
+    let var_files: Vec<_> = job.run.stack.var_files_in(&job.run.environment).cloned().collect();
+    let secrets = blocking(move || sensitive::in_variables(&root, &dir, &var_files, flavor, &env)).await?;
     terraform.masker = terraform.masker.with(secrets);
     inspect(job, binary, Inspection::before_init).await?;
     let state = state::prepare(job, binary, &log).await?;
@@ -169,24 +194,27 @@ async fn make_plan(
     job: &Job,
     binary: &Binary,
     terraform: &mut Session,
-    rules: &Rules,
-    mut checked: Checked,
+    (rules, mut checked): (&Rules, Checked),
+    inputs: &Inputs,
     log: StageLog,
 ) -> Result<(Plan, String)> {
     let mut fingerprint =
         Fingerprint { inputs: fingerprint::of_inputs(job, &binary.version).await?, ..Default::default() };
-    let variables = Map::from_iter([(rules.settings.variable.clone(), job.environment()?.prefix.clone().into())]);
+    let request = variables::request(job, terraform, inputs, &rules.settings.variable)?;
+    let keeps_outputs = job.run.stack.exports.is_some() && matches!(job.run.kind, RunKind::Deploy | RunKind::Pull);
+    let outputs_of = |plan: &Reduced| keeps_outputs.then(|| variables::conceal(job, &plan.outputs)).transpose();
     terraform.masker = terraform.masker.with(terraform.state_secrets(&log).await?);
-    if !terraform.plan(&variables, &log).await? {
-        if checked.has_unproven_names() {
-            names::settle(job, &mut checked, &terraform.show(None, &log).await?, &log).await?;
+    if !terraform.plan(&request, &log).await? {
+        let mut outputs = None;
+        if checked.has_unproven_names() || keeps_outputs {
+            let reduced = terraform.show(None, &log).await?;
+            names::settle(job, &mut checked, &reduced, &log).await?;
+            outputs = outputs_of(&reduced)?;
         }
         // An earlier apply may have made everything, yet not got as far as moving the state.
         bootstrap::settle(job, &terraform.binary, &log).await?;
-        return Ok((
-            Plan { changes: Changes::default(), fingerprint, sealed: None, warnings: Vec::new() },
-            "No changes".into(),
-        ));
+        let plan = Plan { changes: Changes::default(), fingerprint, sealed: None, warnings: Vec::new(), outputs };
+        return Ok((plan, "No changes".into()));
     }
     let json = policies::of(job).next().map(|_| job.files.plan_json());
     let mut reduced = terraform.show(json.as_deref(), &log).await?;
@@ -200,6 +228,7 @@ async fn make_plan(
         change.file = checked.file_of(&change.address);
     }
     fingerprint.changes = fingerprint::of_changes(job, &reduced.digests)?;
+    let outputs = outputs_of(&reduced)?;
     let manifest = Manifest { run: job.run.id, binary: terraform.binary.clone(), secrets: reduced.secrets };
     let (workspace, files, providers) = (job.workspace.clone(), job.files.clone(), job.providers_dir());
     let digest = blocking(move || {
@@ -212,5 +241,5 @@ async fn make_plan(
     let plan = PlanSummary { digest: digest.await?, counts: reduced.changes.counts() };
     log.line(&format!("Sealed as {}", plan.digest))?;
     let summary = plan.counts.to_string();
-    Ok((Plan { changes: reduced.changes, fingerprint, sealed: Some(plan), warnings }, summary))
+    Ok((Plan { changes: reduced.changes, fingerprint, sealed: Some(plan), warnings, outputs }, summary))
 }

@@ -7,7 +7,9 @@ use anyhow::Result;
 use crate::config::{Environment, Settings, StateSetting};
 use crate::domain::audit::DAEMON;
 use crate::domain::gate::{Gate, gate};
-use crate::domain::revision::RevisionId;
+use crate::domain::graph;
+use crate::domain::revision::{RevisionId, Standing};
+use crate::domain::stack::Stack;
 use crate::domain::run::{Run, RunKind, RunState, Slot, latest};
 use crate::domain::transition::Event;
 use crate::service::App;
@@ -55,7 +57,7 @@ pub struct Schedule<'a> {
     settings: &'a Settings,
     /// The oldest deploy of each stack that is not final.
     holders: HashMap<Slot, &'a Run>,
-    siblings: HashMap<RevisionId, Vec<Run>>,
+    siblings: HashMap<RevisionId, (Vec<Run>, Vec<Stack>)>,
 }
 
 impl<'a> Schedule<'a> {
@@ -95,23 +97,33 @@ impl<'a> Schedule<'a> {
         })
     }
 
-    /// The runs of the same commit that must succeed first: a first bootstrap, and the environment named by `after`.
+    /// The runs of the same commit that must succeed first: a first bootstrap, the stacks that it depends on, and the
+    /// environment named by `after`.
     async fn upstream(&mut self, run: &Run, environment: &Environment) -> Result<Vec<&Run>> {
         let mut db = self.app.store.read().await?;
-        let needs_container = matches!(environment.state, StateSetting::Bootstrap(_))
+        let is_deploy = run.kind == RunKind::Deploy;
+        let needs_container = is_deploy
+            && matches!(environment.state, StateSetting::Bootstrap(_))
             && !run.stack.is_bootstrap()
             && !db.bootstrap(run.repo(), &run.environment).await?.is_some_and(|bootstrap| bootstrap.moved);
-        if !needs_container && environment.after.is_none() {
+        // An older commit is planned only to go back to it, or to repair it, and has been through the others.
+        let is_current = run.revision.standing == Standing::Current;
+        let after = environment.after.as_ref().filter(|_| is_deploy && is_current);
+        let has_upstream = if is_deploy { !run.stack.depends_on.is_empty() } else { run.reports() && !run.stack.inputs.is_empty() };
+        if !needs_container && after.is_none() && !has_upstream {
             return Ok(Vec::new());
         }
         if !self.siblings.contains_key(&run.revision.id) {
             let siblings = latest(&db.runs_of_revision(run.revision.id).await?).into_iter().cloned().collect();
-            self.siblings.insert(run.revision.id, siblings);
+            self.siblings.insert(run.revision.id, (siblings, db.stacks_of(run.revision.id).await?.unwrap_or_default()));
         }
+        let (siblings, stacks) = &self.siblings[&run.revision.id];
+        let needed = graph::upstream(&run.stack, stacks);
         let comes_first = |other: &&Run| {
-            environment.after.as_ref() == Some(&other.environment)
-                || (needs_container && other.environment == run.environment && other.stack.is_bootstrap())
+            let is_needed = needed.contains(other.stack.name.as_str()) || (needs_container && other.stack.is_bootstrap());
+            let is_history = !is_current && other.state.is_final() && other.updated_at < run.created_at;
+            !is_history && (after == Some(&other.environment) || (other.environment == run.environment && is_needed))
         };
-        Ok(self.siblings[&run.revision.id].iter().filter(comes_first).collect())
+        Ok(siblings.iter().filter(comes_first).collect())
     }
 }

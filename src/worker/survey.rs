@@ -4,8 +4,8 @@ use std::collections::BTreeMap;
 
 use anyhow::{Context, Result};
 
+use super::sources;
 use crate::config::Repo;
-use crate::config::layout::Layout;
 use crate::domain::revision::{Commit, PullRequest, Revision, Source};
 use crate::domain::stack::Stack;
 use crate::git::Mirror;
@@ -23,7 +23,8 @@ pub struct Change {
     pub new: Option<(Source, Result<Vec<Stack>, String>)>,
 }
 
-pub fn survey(mirror: &Mirror, repo: &Repo, pulls: &[PullRequest], current: Vec<Revision>) -> Result<Survey> {
+/// `settings` is the digest of those that shape a plan.
+pub fn survey(mirror: &Mirror, repo: &Repo, settings: String, pulls: &[PullRequest], current: Vec<Revision>) -> Result<Survey> {
     let tip = mirror.branch(&repo.branch);
     let tip = tip.with_context(|| format!("there is no branch {:?}; push it, or correct `branch`", repo.branch))?;
     let deployed = Source {
@@ -33,7 +34,7 @@ pub fn survey(mirror: &Mirror, repo: &Repo, pulls: &[PullRequest], current: Vec<
         commit: tip.id,
         base: None,
         fork: false,
-        settings: repo.plan_fingerprint(),
+        settings,
         title: tip.title,
         author: tip.author,
     };
@@ -72,7 +73,7 @@ pub fn survey(mirror: &Mirror, repo: &Repo, pulls: &[PullRequest], current: Vec<
         if is_merged && old.as_ref().is_some_and(|old| old.source.commit == source.commit) {
             continue;
         }
-        let stacks = if is_merged { Ok(Vec::new()) } else { stacks(mirror, &source)? };
+        let stacks = if is_merged { Ok(Vec::new()) } else { stacks(mirror, repo, &source)? };
         changes.push(Change { old, new: Some((source, stacks)) });
     }
     changes.extend(current.into_values().map(|closed| Change { old: Some(closed), new: None }));
@@ -88,9 +89,8 @@ fn head(mirror: &Mirror, pull: &PullRequest) -> Option<Commit> {
     }
 }
 
-fn stacks(mirror: &Mirror, source: &Source) -> Result<Result<Vec<Stack>, String>> {
+fn stacks(mirror: &Mirror, repo: &Repo, source: &Source) -> Result<Result<Vec<Stack>, String>> {
     // If the merge fails, the head's own stacks get runs, and their checkout reports why.
     let tree = mirror.tree(&source.commit, source.base.as_deref()).or_else(|_| mirror.tree(&source.commit, None))?;
-    let layout = Layout::discover(tree.file("plangate.toml").as_deref(), |dir| tree.is_dir(dir));
-    Ok(layout.map(|layout| layout.stacks).map_err(|error| format!("{error:#}")))
+    Ok(sources::stacks(&tree, repo).map_err(|error| format!("{error:#}")))
 }

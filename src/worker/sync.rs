@@ -9,7 +9,7 @@ use tokio::task::JoinSet;
 use tracing::Instrument;
 
 use super::survey::{Change, survey};
-use super::{backoff, blocking};
+use super::{backoff, blocking, fingerprint};
 use crate::config::Repo;
 use crate::domain::revision::{Hint, PullRequest};
 use crate::git::Mirror;
@@ -83,11 +83,12 @@ async fn sync(app: &App, repo: &Repo) -> Result<bool> {
     };
     pulls.retain(|pull| pull.base_branch == repo.branch);
     let (path, settings) = (app.data.mirror(&repo.name), repo.clone());
+    let shaping = fingerprint::of_settings(app, repo)?;
     let token = git_token(app, github.as_deref(), repo).await;
     let found = blocking(move || {
         let mirror = Mirror::open(&path)?;
         mirror.fetch(&settings.url, &pulls.iter().map(|pull| pull.number).collect::<Vec<_>>(), token.as_ref())?;
-        survey(&mirror, &settings, &pulls, current)
+        survey(&mirror, &settings, shaping, &pulls, current)
     });
     let found = found.await;
     if let (Err(_), Some(github)) = (&found, &github) {
@@ -102,7 +103,7 @@ async fn sync(app: &App, repo: &Repo) -> Result<bool> {
                 revisions::retire(&mut tx, old, new.as_ref().map(|(source, _)| source)).await?;
             }
             if let Some((source, stacks)) = new {
-                revisions::open(&mut tx, repo, source, stacks).await?;
+                revisions::open(&mut tx, repo, source, stacks, old.as_ref()).await?;
             }
         }
         tx.commit().await?;

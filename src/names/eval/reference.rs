@@ -62,7 +62,8 @@ impl Evaluator<'_> {
         if scope.call.is_none() && name == self.request.settings.variable {
             return self.request.prefix.filter(|_| self.as_deployed).map_or(Piece::Prefix.into(), Value::from);
         }
-        if scope.call.is_none() && self.request.supplied.iter().any(|supplied| supplied == name) {
+        let is_supplied = self.request.supplied.iter().any(|it| it == name) || self.request.stack.inputs.contains_key(name);
+        if scope.call.is_none() && is_supplied {
             return OPAQUE;
         }
         let Some(declared) = scope.module.block(&format!("var.{name}")) else { return OPAQUE };

@@ -44,6 +44,12 @@ CREATE INDEX revisions_current ON revisions (repo) WHERE standing = 'current';
 CREATE INDEX revisions_by_pull ON revisions (repo, pull);
 CREATE INDEX revisions_by_commit ON revisions (commit_sha);
 
+-- All of a revision's stacks, also those that got no run.
+CREATE TABLE layouts (
+    revision_id BIGINT PRIMARY KEY REFERENCES revisions (id) ON DELETE CASCADE,
+    stacks TEXT NOT NULL
+);
+
 CREATE TABLE runs (
     id BIGINT PRIMARY KEY,
     revision_id BIGINT NOT NULL REFERENCES revisions (id),
@@ -80,6 +86,9 @@ CREATE TABLE deployments (
     latest BIGINT NOT NULL,
     settled BIGINT,
     attempted BIGINT,
+    -- The newest drift check, and what the checks have found.
+    checked BIGINT,
+    drift TEXT,
     PRIMARY KEY (repo, environment, stack)
 );
 

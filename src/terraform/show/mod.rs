@@ -14,6 +14,7 @@ use std::io::Read;
 use anyhow::bail;
 use serde_json::Value as Json;
 
+use super::outputs::{OutputValue, OutputValues};
 use crate::domain::changes::{Action, Changes, OutputChange, Provisioner, ResourceChange, Value, block_address};
 use crate::domain::names::PlannedResource;
 use crate::mask::Masker;
@@ -29,6 +30,7 @@ pub struct Reduced {
     pub planned: Vec<PlannedResource>,
     /// Of each change with its real values, by address. A weak secret could be guessed from them.
     pub digests: BTreeMap<String, [u8; 32]>,
+    pub outputs: OutputValues,
 }
 
 /// Terraform's markers miss copies of a sensitive value, so each is also hidden wherever else it turns up.
@@ -69,7 +71,24 @@ pub fn reduce(json: impl Read, masker: &Masker) -> anyhow::Result<Reduced> {
         secrets: texts.into_iter().collect(),
         planned,
         digests: digests::of(&plan, &redactor.masker),
+        outputs: outputs(&plan),
     })
+}
+
+fn outputs(plan: &Plan) -> OutputValues {
+    fn has_mark(marks: &Json) -> bool {
+        match marks {
+            Json::Array(items) => items.iter().any(has_mark),
+            Json::Object(fields) => fields.values().any(has_mark),
+            mark => *mark == true,
+        }
+    }
+    let planned = |it: &Change| OutputValue {
+        value: (!has_mark(&it.after_unknown)).then(|| it.after.clone()),
+        sensitive: has_mark(&it.after_sensitive),
+    };
+    let kept = plan.output_changes.iter().filter(|(_, change)| change.actions != ["delete"]);
+    kept.map(|(name, change)| (name.clone(), planned(change))).collect()
 }
 
 fn action(change: &Change) -> anyhow::Result<Option<Action>> {

@@ -1,0 +1,51 @@
+//! How stacks depend on each other.
+
+use std::collections::{BTreeSet, HashMap};
+
+use super::stack::Stack;
+
+/// The stacks' indexes, each after those that it depends on; or else a circle among them.
+pub fn order(stacks: &[Stack]) -> Result<Vec<usize>, Vec<usize>> {
+    let index: HashMap<_, _> = stacks.iter().enumerate().map(|(index, stack)| (&stack.name, index)).collect();
+    let (mut order, mut is_placed) = (Vec::new(), vec![false; stacks.len()]);
+    for start in 0..stacks.len() {
+        let mut path = vec![start];
+        while let Some(&last) = path.last().filter(|_| !is_placed[start]) {
+            match stacks[last].depends_on.iter().filter_map(|name| index.get(name)).find(|&&it| !is_placed[it]) {
+                Some(next) => match path.iter().position(|on_path| on_path == next) {
+                    Some(first) => return Err(path.split_off(first)),
+                    None => path.push(*next),
+                },
+                None => {
+                    is_placed[last] = true;
+                    order.extend(path.pop());
+                }
+            }
+        }
+    }
+    Ok(order)
+}
+
+/// Tells each stack what others need of it. What a generated stack's parent owes, it owes too.
+pub fn note_exports(stacks: &mut [Stack]) {
+    let mut wanted = HashMap::<String, BTreeSet<String>>::new();
+    for stack in stacks.iter() {
+        for name in &stack.depends_on {
+            let outputs = stack.inputs.values().filter(|source| source.stack == *name);
+            wanted.entry(name.clone()).or_default().extend(outputs.map(|source| source.output.clone()));
+        }
+    }
+    for stack in stacks {
+        let of_parent = stack.parent.as_ref().filter(|parent| wanted.contains_key(*parent)).map(|_| BTreeSet::new());
+        stack.exports = wanted.get(&stack.name).cloned().or(of_parent);
+    }
+}
+
+/// All that `stack` depends on, at any distance. To depend on a generator is to depend on the stacks that it makes.
+pub fn upstream<'a>(stack: &'a Stack, all: &'a [Stack]) -> BTreeSet<&'a str> {
+    let (mut found, mut pending) = (BTreeSet::new(), vec![stack]);
+    while let Some(next) = pending.pop() {
+        pending.extend(all.iter().filter(|other| next.needs(other) && found.insert(other.name.as_str())));
+    }
+    found
+}

@@ -1,0 +1,38 @@
+//! A commit's stacks, each with a digest of all that it reads, so that untouched ones need no plan.
+
+use std::path::Path;
+
+use anyhow::Result;
+use sha2::{Digest, Sha256};
+
+use crate::config::layout::{self, Layout};
+use crate::config::{Repo, StateSetting, baseline};
+use crate::domain::stack::{EVERY_ENVIRONMENT, Listing, Stack};
+use crate::git::Tree;
+
+/// These act on everything below their directory.
+const INHERITED: [&str; 5] = [".terraformignore", ".terraform-version", ".opentofu-version", ".gitattributes", ".gitmodules"];
+
+pub fn stacks(tree: &Tree, repo: &Repo) -> Result<Vec<Stack>> {
+    let Layout { mut stacks, names } = Layout::discover(tree.file(layout::FILE_NAME).as_deref(), tree)?;
+    let rules = format!("{names:?}");
+    let backend_files = repo.environments.iter().flat_map(|environment| match &environment.state {
+        StateSetting::Repo { files } => files.as_slice(),
+        _ => &[],
+    });
+    let shared: Vec<_> = backend_files.map(|file| file.to_string_lossy().into()).chain([baseline::FILE_NAME.into()]).collect();
+    for stack in &mut stacks {
+        let above = Path::new(&stack.dir).ancestors().skip(1);
+        let inherited = above.flat_map(|dir| INHERITED.map(|name| dir.join(name).to_string_lossy().into_owned()));
+        let mut also: Vec<_> = inherited.chain(shared.iter().cloned()).filter(|path| tree.has(path)).collect();
+        also.extend(stack.var_files.get(EVERY_ENVIRONMENT).into_iter().flatten().cloned());
+        let digest = |also: &[String]| {
+            let inputs = tree.inputs(&stack.dir, also).ok()?;
+            Some(hex::encode(Sha256::digest(serde_json::json!([rules, inputs]).to_string())))
+        };
+        let own = stack.var_files.iter().map(|(environment, files)| Some((environment.clone(), digest(files)?)));
+        let (sources, own) = digest(&also).zip(own.collect()).unzip();
+        (stack.sources, stack.var_sources) = (sources, own.unwrap_or_default());
+    }
+    Ok(stacks)
+}
