@@ -42,6 +42,9 @@ pub enum Occasion {
     /// Also an interrupted apply.
     Failed,
     Applied,
+    DriftFound,
+    DriftChanged,
+    DriftCleared,
 }
 
 impl Receiver {

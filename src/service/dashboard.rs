@@ -1,21 +1,45 @@
 //! What waits for a person, and where each stack stands.
 
+use std::collections::HashMap;
+
 use super::access::{administers, visible_repos};
+use super::deployments::{current_stacks, is_orphan};
 use super::{App, Result, decisions};
+use crate::config::Environment;
 use crate::domain::approval::Freeze;
 use crate::domain::identity::Identity;
 use crate::domain::run::{Run, RunState};
+use crate::domain::stack::Stack;
 pub use crate::store::Deployment;
 
 pub struct Board {
     pub repo: String,
     pub is_administered: bool,
-    pub environments: Vec<(String, Option<Freeze>)>,
+    /// The newest of the deployed branch.
+    pub head: Option<String>,
+    /// As that commit lists them.
+    pub layout: Vec<Stack>,
+    pub environments: Vec<Column>,
     /// Each stack, with a place for each environment.
-    pub stacks: Vec<(String, Vec<Option<Deployment>>)>,
+    pub stacks: Vec<(String, Vec<Option<Place>>)>,
 }
 
-/// The plans that the person can approve, the forks they can allow, and the interrupted applies that they can see to. Oldest first.
+pub struct Column {
+    pub name: String,
+    pub after: Option<String>,
+    pub freeze: Option<Freeze>,
+    /// How many of its stacks are not as the newest commit has them.
+    pub behind: usize,
+}
+
+pub struct Place {
+    pub deployment: Deployment,
+    pub is_orphan: bool,
+    /// The newest commit has something for it that has not been applied.
+    pub is_behind: bool,
+}
+
+/// The plans, forks and interrupted applies that the person can see to. Oldest first.
 pub async fn waiting_for(app: &App, who: &Identity) -> Result<Vec<Run>> {
     let (runs, mut waiting) = (app.store.read().await?.unswept_runs().await?, Vec::new());
     let may_wait =
@@ -35,18 +59,43 @@ pub async fn waiting_for(app: &App, who: &Identity) -> Result<Vec<Run>> {
 pub async fn boards(app: &App, who: &Identity) -> Result<Vec<Board>> {
     let (settings, mut db, mut boards) = (app.settings(), app.store.read().await?, Vec::new());
     for repo in visible_repos(&settings, who).into_iter().filter_map(|name| settings.repo(name)) {
-        let mut environments = Vec::new();
-        for environment in &repo.environments {
-            environments.push((environment.name.clone(), db.freeze(&repo.name, &environment.name).await?));
-        }
-        let row = |of_stack: &[Deployment]| {
-            let place = |name: &String| of_stack.iter().find(|it| it.latest.environment == *name).cloned();
-            (of_stack[0].latest.stack.name.clone(), environments.iter().map(|(name, _)| place(name)).collect())
+        let (layout, deployments) = (current_stacks(&mut db, &repo.name).await?, db.deployments(&repo.name).await?);
+        let wanted: HashMap<_, _> = layout.iter().flatten().map(|stack| (&stack.name, stack)).collect();
+        let place = |deployment: &Deployment| {
+            let Deployment { latest, settled, .. } = deployment;
+            let is_same = |now: &&Stack| {
+                settled
+                    .as_ref()
+                    .is_some_and(|it| now.parent.is_some() || now.is_unchanged_from(&it.stack, &it.environment))
+            };
+            let is_behind = wanted.get(&latest.stack.name).is_some_and(|now| !is_same(now) || !deployment.is_at_rest());
+            Place { is_orphan: is_orphan(deployment, layout.as_deref()), is_behind, deployment: deployment.clone() }
         };
-        let deployments = db.deployments(&repo.name).await?;
-        let stacks = deployments.chunk_by(|a, b| a.latest.stack.name == b.latest.stack.name).map(row).collect();
-        let is_administered = administers(&settings, who, &repo.name);
-        boards.push(Board { repo: repo.name.clone(), is_administered, environments, stacks });
+        let row = |of_stack: &[Deployment]| {
+            let place_in = |it: &Environment| of_stack.iter().find(|one| one.latest.environment == it.name).map(place);
+            (of_stack[0].latest.stack.name.clone(), repo.environments.iter().map(place_in).collect::<Vec<_>>())
+        };
+        let mut stacks: Vec<_> =
+            deployments.chunk_by(|a, b| a.latest.stack.name == b.latest.stack.name).map(row).collect();
+        // One that left the repository before its first apply has left nothing behind.
+        stacks.retain(|(name, places)| {
+            layout.is_none() || wanted.contains_key(name) || places.iter().flatten().any(|it| it.is_orphan)
+        });
+        let mut environments = Vec::new();
+        for (index, Environment { name, after, .. }) in repo.environments.iter().enumerate() {
+            let behind =
+                stacks.iter().filter(|(_, places)| places[index].as_ref().is_some_and(|it| it.is_behind)).count();
+            let freeze = db.freeze(&repo.name, name).await?;
+            environments.push(Column { name: name.clone(), after: after.clone(), freeze, behind });
+        }
+        boards.push(Board {
+            repo: repo.name.clone(),
+            is_administered: administers(&settings, who, &repo.name),
+            head: db.deployed_revision(&repo.name).await?.map(|revision| revision.source.commit),
+            layout: layout.unwrap_or_default(),
+            environments,
+            stacks,
+        });
     }
     Ok(boards)
 }

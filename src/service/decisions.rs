@@ -3,8 +3,8 @@
 use strum::IntoEnumIterator;
 
 use super::access::{Right, require};
-use super::lifecycle::{advance, load, report};
 use super::deployments::{self, Order};
+use super::lifecycle::{advance, load, report};
 use super::revisions::add_run;
 use super::{App, Error, Result, approvals, carry, tidy};
 use crate::domain::audit::{AuditEntry, DAEMON};
@@ -121,7 +121,10 @@ pub(super) async fn replan_for(app: &App, actor: &str, id: RunId) -> Result<Run>
     }
     let siblings = tx.runs_of_revision(old.revision.id).await?;
     let new = add_run(&mut tx, old.kind, &old.revision, &old.environment, &old.stack).await?;
-    for stranded in latest(&siblings).into_iter().filter(|run| run.id != id && run.cause == Some(Cause::Upstream) && run.revision.standing == Standing::Current) {
+    for stranded in latest(&siblings)
+        .into_iter()
+        .filter(|run| run.id != id && run.cause == Some(Cause::Upstream) && run.revision.standing == Standing::Current)
+    {
         add_run(&mut tx, stranded.kind, &old.revision, &stranded.environment, &stranded.stack).await?;
     }
     tx.audit(AuditEntry::new(actor, "replan").on(&old).saying(format!("as run {}", new.id))).await?;

@@ -15,7 +15,8 @@ pub async fn wake(tx: &mut Tx, run: &Run) -> Result<()> {
     let revision = if run.is_deploy() { tx.deployed_revision(run.repo()).await? } else { Some(run.revision.clone()) };
     let (Some(revision), outputs) = (revision, tx.document::<Outputs>(run.id).await?) else { return Ok(()) };
     let settled = tx.deployment(&run.slot()).await?.and_then(|it| it.settled);
-    let earlier = if let Some(it) = settled { tx.document(it.id).await?.unwrap_or_default() } else { Outputs::default() };
+    let earlier =
+        if let Some(it) = settled { tx.document(it.id).await?.unwrap_or_default() } else { Outputs::default() };
     let siblings = tx.runs_of_revision(revision.id).await?;
 
     for stack in tx.stacks_of(revision.id).await?.iter().flatten().filter(|stack| stack.needs(&run.stack)) {

@@ -37,7 +37,8 @@ pub async fn start(app: &App, who: &Identity, id: RunId, order: Order) -> Result
         // The bootstrap stack holds every state, and goes back only when it is the one asked.
         for stack in stacks.iter().filter(|stack| stack.name != basis.stack.name && !stack.is_bootstrap()) {
             let now = tx.deployment(&Slot { stack: stack.name.clone(), ..basis.slot() }).await?;
-            let is_same = |it: Deployment| it.is_at_rest() && stack.is_unchanged_from(&it.latest.stack, &basis.environment);
+            let is_same =
+                |it: Deployment| it.is_at_rest() && stack.is_unchanged_from(&it.latest.stack, &basis.environment);
             if stack.parent.is_none() && !now.is_some_and(is_same) {
                 add_run(&mut tx, kind, &basis.revision, &basis.environment, stack).await?;
             }
@@ -61,7 +62,9 @@ pub(super) async fn check(db: &mut Db, asked: &Run, order: Order) -> Result<(Run
         (Order::Repair, _) if deployment.drift.is_none() => refuse("has no drift to repair"),
         (Order::Repair, Some(settled)) => Ok((RunKind::Deploy, settled)),
         (Order::RollBack, settled) => match (asked.kind, asked.state) {
-            _ if settled.is_some_and(|it| it.revision.id == asked.revision.id) && deployment.attempted.is_none_or(|it| it.state.is_success()) => {
+            _ if settled.is_some_and(|it| it.revision.id == asked.revision.id)
+                && deployment.attempted.is_none_or(|it| it.state.is_success()) =>
+            {
                 refuse("is at that commit already")
             }
             (RunKind::Deploy, RunState::Applied | RunState::NoChanges) => Ok((RunKind::Deploy, asked.clone())),
@@ -72,7 +75,8 @@ pub(super) async fn check(db: &mut Db, asked: &Run, order: Order) -> Result<(Run
                 return refuse("is not an orphan; remove it from the repository first");
             }
             let others = db.deployments(asked.repo()).await?;
-            let mut standing = others.iter().filter_map(Deployment::basis).filter(|it| it.environment == asked.environment);
+            let mut standing =
+                others.iter().filter_map(Deployment::basis).filter(|it| it.environment == asked.environment);
             match (standing.find(|other| other.stack.needs(&asked.stack)), deployment.basis()) {
                 (Some(other), _) => refuse(&format!("is needed by {}; destroy or deploy that first", other.stack.name)),
                 _ if asked.stack.is_bootstrap() => refuse("holds the other stacks' states, and is never destroyed so"),

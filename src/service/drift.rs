@@ -51,7 +51,8 @@ pub async fn note(tx: &mut Tx, run: &Run) -> Result<()> {
     if !matches!(run.kind, RunKind::Deploy | RunKind::Drift) || !run.state.is_success() {
         return Ok(());
     }
-    let Some(Deployment { settled: Some(settled), attempted, drift: known, .. }) = tx.deployment(&run.slot()).await? else {
+    let Some(Deployment { settled: Some(settled), attempted, drift: known, .. }) = tx.deployment(&run.slot()).await?
+    else {
         return Ok(());
     };
     // What a check saw during an apply is that apply's doing.

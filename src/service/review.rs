@@ -6,6 +6,7 @@ use super::decisions::{self, Choices};
 use super::runs::RunFilter;
 use super::{App, Result, approvals};
 use crate::domain::approval::{Approval, Freeze};
+use crate::domain::drift::Drift;
 use crate::domain::fingerprint::Difference;
 use crate::domain::identity::Identity;
 use crate::domain::lock::Lock;
@@ -24,6 +25,8 @@ pub struct Review {
     pub history: History,
     /// Only while it is in this run's way.
     pub lock: Option<Lock>,
+    /// What the stack has now, on a run that came after its last deploy.
+    pub drift: Option<Drift>,
     pub difference: Option<Difference>,
     /// An earlier run deployed this stack to this environment.
     pub applied_before: bool,
@@ -48,6 +51,9 @@ pub async fn of(app: &App, who: &Identity, run: &Run) -> Result<Review> {
         applied_before: !db.find_runs(&[run.repo()], &earlier_applies, 1).await?.is_empty(),
         ..Review::default()
     };
+    let deployment = db.deployment(&run.slot()).await?;
+    review.drift =
+        deployment.filter(|it| it.settled.as_ref().is_some_and(|it| it.id <= run.id)).and_then(|it| it.drift);
     if run.state == RunState::Interrupted || run.is_deferred() {
         review.lock = db.document(run.id).await?.flatten();
     }

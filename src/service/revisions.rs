@@ -6,9 +6,9 @@ use super::lifecycle::{advance, report};
 use super::{App, Error, Result};
 use crate::config::Repo;
 use crate::domain::audit::{AuditEntry, DAEMON};
+use crate::domain::graph;
 use crate::domain::revision::{Hint, Revision, Source, Standing};
 use crate::domain::run::{Cause, Failure, Run, RunKind, RunState, Slot};
-use crate::domain::graph;
 use crate::domain::stack::Stack;
 use crate::domain::transition::{Event, transition};
 use crate::store::{Deployment, Tx};
@@ -41,7 +41,8 @@ pub async fn open(
     tx.audit(AuditEntry::new(DAEMON, "see_commit").in_repo(&repo.name).saying(revision.source.commit.clone())).await?;
     match stacks {
         Ok(stacks) => {
-            let before = if let Some(it) = before { tx.stacks_of(it.id).await?.unwrap_or_default() } else { Vec::new() };
+            let before =
+                if let Some(it) = before { tx.stacks_of(it.id).await?.unwrap_or_default() } else { Vec::new() };
             plan_touched(tx, repo, &revision, stacks, &before).await?;
         }
         Err(problem) => {
@@ -55,7 +56,13 @@ pub async fn open(
     Ok(report(tx, &revision.source).await?)
 }
 
-async fn plan_touched(tx: &mut Tx, repo: &Repo, revision: &Revision, stacks: Vec<Stack>, before: &[Stack]) -> Result<()> {
+async fn plan_touched(
+    tx: &mut Tx,
+    repo: &Repo,
+    revision: &Revision,
+    stacks: Vec<Stack>,
+    before: &[Stack],
+) -> Result<()> {
     // Generated stacks are known only from their parent's last run.
     let is_kept = |child: &&Stack| child.parent.as_ref().is_some_and(|name| stacks.iter().any(|it| it.name == *name));
     let children: Vec<_> = before.iter().filter(is_kept).cloned().collect();
@@ -63,10 +70,12 @@ async fn plan_touched(tx: &mut Tx, repo: &Repo, revision: &Revision, stacks: Vec
 
     let targeted: HashMap<_, _> = before.iter().map(|stack| (&stack.name, stack)).collect();
     let deployments = if revision.source.pull.is_none() { tx.deployments(&repo.name).await? } else { Vec::new() };
-    let deployed: HashMap<_, _> = deployments.iter().map(|it| ((&it.latest.environment, &it.latest.stack.name), it)).collect();
+    let deployed: HashMap<_, _> =
+        deployments.iter().map(|it| ((&it.latest.environment, &it.latest.stack.name), it)).collect();
     for environment in &repo.environments {
         let name = &environment.name;
-        let at_rest = |stack: &Stack| deployed.get(&(name, &stack.name)).filter(|it| it.is_at_rest()).map(|it| &it.latest);
+        let at_rest =
+            |stack: &Stack| deployed.get(&(name, &stack.name)).filter(|it| it.is_at_rest()).map(|it| &it.latest);
         let is_untouched = |stack: &Stack| match revision.source.pull {
             Some(_) => targeted.get(&stack.name).is_some_and(|target| stack.is_unchanged_from(target, name)),
             None => {
@@ -87,13 +96,16 @@ async fn plan_touched(tx: &mut Tx, repo: &Repo, revision: &Revision, stacks: Vec
 }
 
 /// Records the stacks that a run's generator has made, and gives each a run. `children` come after their upstreams.
-#[cfg_attr(all(), allow(dead_code))]
+#[allow(dead_code)]
 pub async fn add_stacks(tx: &mut Tx, parent: &Run, children: Vec<Stack>) -> Result<()> {
     let name = Some(parent.stack.name.clone());
     let mut stacks = tx.stacks_of(parent.revision.id).await?.unwrap_or_default();
     stacks.retain(|stack| stack.parent != name);
     if let Some(taken) = children.iter().find(|child| stacks.iter().any(|stack| stack.name == child.name)) {
-        return Err(Error::Invalid(format!("the generated stack {:?} has the name of another; rename one", taken.name)));
+        return Err(Error::Invalid(format!(
+            "the generated stack {:?} has the name of another; rename one",
+            taken.name
+        )));
     }
     stacks.extend(children.into_iter().map(|child| Stack { parent: name.clone(), ..child }));
     graph::note_exports(&mut stacks);
@@ -105,7 +117,13 @@ pub async fn add_stacks(tx: &mut Tx, parent: &Run, children: Vec<Stack>) -> Resu
 }
 
 /// A new deploy takes the place of its stack's last, unless that has been approved.
-pub(super) async fn add_run(tx: &mut Tx, kind: RunKind, revision: &Revision, environment: &str, stack: &Stack) -> Result<Run> {
+pub(super) async fn add_run(
+    tx: &mut Tx,
+    kind: RunKind,
+    revision: &Revision,
+    environment: &str,
+    stack: &Stack,
+) -> Result<Run> {
     let slot = Slot { repo: revision.source.repo.clone(), environment: environment.into(), stack: stack.name.clone() };
     if matches!(kind, RunKind::Deploy | RunKind::Destroy)
         && let Some(Deployment { latest, .. }) = tx.deployment(&slot).await?

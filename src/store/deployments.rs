@@ -77,7 +77,8 @@ impl Db {
 
 impl Tx {
     pub async fn save_drift(&mut self, slot: &Slot, drift: Option<&Drift>) -> Result<()> {
-        let query = sqlx::query("UPDATE deployments SET drift = $4 WHERE repo = $1 AND environment = $2 AND stack = $3");
+        let query =
+            sqlx::query("UPDATE deployments SET drift = $4 WHERE repo = $1 AND environment = $2 AND stack = $3");
         let query = query.bind(&slot.repo).bind(&slot.environment).bind(&slot.stack);
         query.bind(drift.map(serde_json::to_string).transpose()?).execute(self.link()).await?;
         Ok(())
@@ -90,15 +91,22 @@ impl Tx {
                 sqlx::query("DELETE FROM deployments WHERE latest = $1 AND settled IS NULL AND attempted IS NULL");
             return Ok(query.bind(run.id.0).execute(self.link()).await.map(drop)?);
         }
-        let of_slot = |sql| sqlx::query(sql).bind(run.repo()).bind(&run.environment).bind(&run.stack.name).bind(run.id.0);
+        let of_slot =
+            |sql| sqlx::query(sql).bind(run.repo()).bind(&run.environment).bind(&run.stack.name).bind(run.id.0);
         let other = match run.kind {
-            RunKind::Drift => Some("UPDATE deployments SET checked = $4
-                 WHERE repo = $1 AND environment = $2 AND stack = $3 AND COALESCE(checked, 0) < $4"),
+            RunKind::Drift => Some(
+                "UPDATE deployments SET checked = $4
+                 WHERE repo = $1 AND environment = $2 AND stack = $3 AND COALESCE(checked, 0) < $4",
+            ),
             RunKind::Destroy if run.state.is_success() => {
-                of_slot("DELETE FROM deployments WHERE repo = $1 AND environment = $2 AND stack = $3 AND latest = $4").execute(self.link()).await?;
+                of_slot("DELETE FROM deployments WHERE repo = $1 AND environment = $2 AND stack = $3 AND latest = $4")
+                    .execute(self.link())
+                    .await?;
                 // The stack is back in the repository, and has a run waiting.
-                Some("UPDATE deployments SET settled = NULL, attempted = NULL, drift = NULL
-                 WHERE repo = $1 AND environment = $2 AND stack = $3 AND latest > $4")
+                Some(
+                    "UPDATE deployments SET settled = NULL, attempted = NULL, drift = NULL
+                 WHERE repo = $1 AND environment = $2 AND stack = $3 AND latest > $4",
+                )
             }
             _ if run.is_deploy() => None,
             _ => return Ok(()),
@@ -111,7 +119,11 @@ impl Tx {
                    latest = CASE WHEN deployments.latest < $4 THEN $4 ELSE deployments.latest END,
                    settled = CASE WHEN $5 = 1 THEN $4 ELSE deployments.settled END,
                    attempted = CASE WHEN $6 = 1 THEN $4 ELSE deployments.attempted END";
-        of_slot(sql).bind(i64::from(run.state.is_success())).bind(i64::from(run.plan_used)).execute(self.link()).await?;
+        of_slot(sql)
+            .bind(i64::from(run.state.is_success()))
+            .bind(i64::from(run.plan_used))
+            .execute(self.link())
+            .await?;
         Ok(())
     }
 }

@@ -85,6 +85,11 @@ impl Tx {
         self.enqueue(&Channel::News.to_string(), run.repo(), &news_subject(run), body, false).await
     }
 
+    pub async fn enqueue_drift_news(&mut self, run: &Run, body: &str) -> Result<()> {
+        self.enqueue(&Channel::News.to_string(), run.repo(), &format!("{} with drift", news_subject(run)), body, false)
+            .await
+    }
+
     /// Takes back the news of the run's state, if this very transaction queued it.
     pub async fn retract_news(&mut self, run: &Run) -> Result<()> {
         let query = sqlx::query("DELETE FROM outbox WHERE subject = $1 AND due_at = $2");

@@ -144,7 +144,13 @@ impl Tx {
         self.add_run_of_kind(revision.source.run_kind(), revision, environment, stack).await
     }
 
-    pub async fn add_run_of_kind(&mut self, kind: RunKind, revision: &Revision, environment: &str, stack: &Stack) -> Result<Run> {
+    pub async fn add_run_of_kind(
+        &mut self,
+        kind: RunKind,
+        revision: &Revision,
+        environment: &str,
+        stack: &Stack,
+    ) -> Result<Run> {
         let id = RunId(self.next_id("runs").await?);
         let run = Run { kind, ..Run::new(id, revision.clone(), environment.into(), stack.clone(), self.now) };
         let sql = "INSERT INTO runs (id, revision_id, environment, stack, spec, kind, state, created_at, updated_at)

@@ -13,7 +13,13 @@ use crate::hcl::syntax::Expr;
 use crate::hcl::{self, Module, Tree};
 
 /// Every value that the defaults, the variable files or `env` offer for a sensitive variable of a root module. Blocks.
-pub fn in_variables(root: &Path, dir: &str, var_files: &[String], flavor: Flavor, env: &BTreeMap<String, String>) -> Result<Vec<String>> {
+pub fn in_variables(
+    root: &Path,
+    dir: &str,
+    var_files: &[String],
+    flavor: Flavor,
+    env: &BTreeMap<String, String>,
+) -> Result<Vec<String>> {
     hcl::with_deep_stack(|| {
         let tree = Tree::confined(root)?;
         let dir = tree.real_path(dir)?;

@@ -66,7 +66,8 @@ async fn apply_bundle(job: &Job) -> Result<()> {
 async fn finish(job: &Job, terraform: Session, log: &StageLog) -> Result<()> {
     let planned: Option<Outputs> = job.app.store.read().await?.document(job.run.id).await?;
     let read = async {
-        let session = Session { masker: terraform.masker, stop: Default::default(), ..job.applying_session(&terraform.binary)? };
+        let session =
+            Session { masker: terraform.masker, stop: Default::default(), ..job.applying_session(&terraform.binary)? };
         variables::conceal(job, &session.outputs(log).await?)
     };
     let applied = if planned.is_none_or(|outputs| outputs.are_known()) { None } else { Some(read.await) };

@@ -18,11 +18,11 @@ use crate::terraform::Binary;
 pub async fn of_inputs(job: &Job, program: &str) -> Result<BTreeMap<String, String>> {
     let (source, mirror) = (job.run.source().clone(), job.app.data.mirror(job.run.repo()));
     let (dir, checkout, program) = (job.run.stack.dir.clone(), job.stack_dir(), program.to_owned());
-    let also: Vec<_> = job.run.stack.var_files_in(&job.run.environment).cloned().chain([layout::FILE_NAME.into()]).collect();
+    let also: Vec<_> =
+        job.run.stack.var_files_in(&job.run.environment).cloned().chain([layout::FILE_NAME.into()]).collect();
     blocking(move || {
         let mirror = Mirror::open(&mirror)?;
-        let mut inputs =
-            mirror.tree(&source.commit, source.base.as_deref())?.inputs(&dir, &also)?;
+        let mut inputs = mirror.tree(&source.commit, source.base.as_deref())?.inputs(&dir, &also)?;
         inputs.extend([
             ("(program)".into(), program),
             ("(server settings)".into(), source.settings),

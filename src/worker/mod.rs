@@ -16,9 +16,9 @@ pub mod report;
 mod schedule;
 mod sources;
 mod state;
-mod variables;
 mod survey;
 pub mod sync;
+mod variables;
 
 use std::time::Duration;
 

@@ -41,7 +41,8 @@ impl Rules {
 }
 
 pub async fn check(job: &Job, flavor: Flavor, rules: &Rules, log: StageLog) -> Result<(Checked, String)> {
-    let (root, stack, rules) = (job.workspace.tree(), job.run.stack.in_environment(&job.run.environment), rules.clone());
+    let (root, stack, rules) =
+        (job.workspace.tree(), job.run.stack.in_environment(&job.run.environment), rules.clone());
     let (environment, enabled) = (job.environment()?, rules.settings.enabled);
     let env = job.settings.plan_env(environment);
     let supplied: Vec<_> = env.keys().filter_map(|name| name.strip_prefix("TF_VAR_")).map(String::from).collect();
@@ -60,12 +61,11 @@ pub async fn check(job: &Job, flavor: Flavor, rules: &Rules, log: StageLog) -> R
         })
     })
     .await?;
-    let summary =
-        match job.run.kind {
-            _ if enabled => record(job, checked.report(), &log).await?,
-            RunKind::Drift | RunKind::Destroy => "Checked when it was deployed".into(),
-            _ => "Turned off in plangate.toml".into(),
-        };
+    let summary = match job.run.kind {
+        _ if enabled => record(job, checked.report(), &log).await?,
+        RunKind::Drift | RunKind::Destroy => "Checked when it was deployed".into(),
+        _ => "Turned off in plangate.toml".into(),
+    };
     Ok((checked, summary))
 }
 

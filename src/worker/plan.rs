@@ -87,7 +87,11 @@ async fn conclude(job: &Job, plan: Plan, inputs: &Inputs, notice: Option<String>
     if plan.sealed.is_none() || !job.run.is_deploy() {
         dependents::wake(&mut tx, &job.run).await?;
     }
-    let notice = notice.into_iter().chain(plan.warnings).chain(variables::warning(job)).reduce(|all, next| format!("{all}\n{next}"));
+    let notice = notice
+        .into_iter()
+        .chain(plan.warnings)
+        .chain(variables::warning(job))
+        .reduce(|all, next| format!("{all}\n{next}"));
     let event = match plan.sealed {
         Some(plan) => Event::FinishPlan { plan, notice },
         None => Event::FindNoChanges { notice },

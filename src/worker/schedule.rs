@@ -9,8 +9,8 @@ use crate::domain::audit::DAEMON;
 use crate::domain::gate::{Gate, gate};
 use crate::domain::graph;
 use crate::domain::revision::{RevisionId, Standing};
-use crate::domain::stack::Stack;
 use crate::domain::run::{Run, RunKind, RunState, Slot, latest};
+use crate::domain::stack::Stack;
 use crate::domain::transition::Event;
 use crate::service::App;
 
@@ -109,7 +109,8 @@ impl<'a> Schedule<'a> {
         // An older commit is planned only to go back to it, or to repair it, and has been through the others.
         let is_current = run.revision.standing == Standing::Current;
         let after = environment.after.as_ref().filter(|_| is_deploy && is_current);
-        let has_upstream = if is_deploy { !run.stack.depends_on.is_empty() } else { run.reports() && !run.stack.inputs.is_empty() };
+        let has_upstream =
+            if is_deploy { !run.stack.depends_on.is_empty() } else { run.reports() && !run.stack.inputs.is_empty() };
         if !needs_container && after.is_none() && !has_upstream {
             return Ok(Vec::new());
         }
@@ -120,7 +121,8 @@ impl<'a> Schedule<'a> {
         let (siblings, stacks) = &self.siblings[&run.revision.id];
         let needed = graph::upstream(&run.stack, stacks);
         let comes_first = |other: &&Run| {
-            let is_needed = needed.contains(other.stack.name.as_str()) || (needs_container && other.stack.is_bootstrap());
+            let is_needed =
+                needed.contains(other.stack.name.as_str()) || (needs_container && other.stack.is_bootstrap());
             let is_history = !is_current && other.state.is_final() && other.updated_at < run.created_at;
             !is_history && (after == Some(&other.environment) || (other.environment == run.environment && is_needed))
         };

@@ -11,7 +11,8 @@ use crate::domain::stack::{EVERY_ENVIRONMENT, Listing, Stack};
 use crate::git::Tree;
 
 /// These act on everything below their directory.
-const INHERITED: [&str; 5] = [".terraformignore", ".terraform-version", ".opentofu-version", ".gitattributes", ".gitmodules"];
+const INHERITED: [&str; 5] =
+    [".terraformignore", ".terraform-version", ".opentofu-version", ".gitattributes", ".gitmodules"];
 
 pub fn stacks(tree: &Tree, repo: &Repo) -> Result<Vec<Stack>> {
     let Layout { mut stacks, names } = Layout::discover(tree.file(layout::FILE_NAME).as_deref(), tree)?;
@@ -20,7 +21,8 @@ pub fn stacks(tree: &Tree, repo: &Repo) -> Result<Vec<Stack>> {
         StateSetting::Repo { files } => files.as_slice(),
         _ => &[],
     });
-    let shared: Vec<_> = backend_files.map(|file| file.to_string_lossy().into()).chain([baseline::FILE_NAME.into()]).collect();
+    let shared: Vec<_> =
+        backend_files.map(|file| file.to_string_lossy().into()).chain([baseline::FILE_NAME.into()]).collect();
     for stack in &mut stacks {
         let above = Path::new(&stack.dir).ancestors().skip(1);
         let inherited = above.flat_map(|dir| INHERITED.map(|name| dir.join(name).to_string_lossy().into_owned()));

@@ -24,7 +24,13 @@ pub struct Change {
 }
 
 /// `settings` is the digest of those that shape a plan.
-pub fn survey(mirror: &Mirror, repo: &Repo, settings: String, pulls: &[PullRequest], current: Vec<Revision>) -> Result<Survey> {
+pub fn survey(
+    mirror: &Mirror,
+    repo: &Repo,
+    settings: String,
+    pulls: &[PullRequest],
+    current: Vec<Revision>,
+) -> Result<Survey> {
     let tip = mirror.branch(&repo.branch);
     let tip = tip.with_context(|| format!("there is no branch {:?}; push it, or correct `branch`", repo.branch))?;
     let deployed = Source {

@@ -25,3 +25,5 @@ mod state;
 mod statuses;
 mod up;
 mod webhooks;
+mod environments;
+mod stacks;

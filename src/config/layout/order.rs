@@ -13,7 +13,8 @@ pub fn arrange(listed: Vec<(Stack, &StackEntry)>) -> Result<Vec<Stack>, Mistake>
     let known: HashSet<_> = stacks.iter().map(|stack| stack.name.as_str()).collect();
     for (name, written) in entries.iter().flat_map(|entry| mentions(entry)) {
         if !known.contains(name) {
-            let why = if name == BOOTSTRAP { "comes first by itself, and gives no inputs" } else { "is not listed here" };
+            let why =
+                if name == BOOTSTRAP { "comes first by itself, and gives no inputs" } else { "is not listed here" };
             return Err(Mistake::at(written, format!("the stack {name:?} {why}")));
         }
     }

@@ -60,11 +60,15 @@ fn a_mistake_names_its_line() {
         ("dir = 'b'\ncolour = 1", "line 6: unknown field `colour`"),
         ("dir = 'b'\ninputs = { x = 'a' }", "line 6: write an input as"),
         ("dir = 'b'\ninputs = { x = 'z.x' }", "line 6: the stack \"z\" is not listed"),
-        ("dir = 'b'\ndepends_on = ['c']\n[[stack]]\ndir = 'c'\ninputs = { x = 'b.x' }", "line 6: these stacks wait for each other: b -> c -> b"),
+        (
+            "dir = 'b'\ndepends_on = ['c']\n[[stack]]\ndir = 'c'\ninputs = { x = 'b.x' }",
+            "line 6: these stacks wait for each other: b -> c -> b",
+        ),
         ("dir = 'b'\nvar_files = ['x.tfvars']", "line 6: there is no file \"x.tfvars\""),
         ("dir = 'b'\n[names]\nvariable = 'var.p'", "line 6: `variable` must be"),
     ] {
-        let error = stacks(&format!("[[stack]]\nname = 'a'\ndir = 'a'\n[[stack]]\n{rest}"), &["a/a.tf", "b/a.tf", "c/a.tf"]);
+        let error =
+            stacks(&format!("[[stack]]\nname = 'a'\ndir = 'a'\n[[stack]]\n{rest}"), &["a/a.tf", "b/a.tf", "c/a.tf"]);
         assert!(error.contains(expected), "{error}");
     }
     assert!(stacks(&"#".repeat(MAX_BYTES + 1), &[]).contains("larger than the limit"));

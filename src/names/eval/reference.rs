@@ -62,7 +62,8 @@ impl Evaluator<'_> {
         if scope.call.is_none() && name == self.request.settings.variable {
             return self.request.prefix.filter(|_| self.as_deployed).map_or(Piece::Prefix.into(), Value::from);
         }
-        let is_supplied = self.request.supplied.iter().any(|it| it == name) || self.request.stack.inputs.contains_key(name);
+        let is_supplied =
+            self.request.supplied.iter().any(|it| it == name) || self.request.stack.inputs.contains_key(name);
         if scope.call.is_none() && is_supplied {
             return OPAQUE;
         }

@@ -7,6 +7,7 @@ mod openapi;
 mod recovery;
 mod runs;
 mod schemas;
+mod stacks;
 
 use std::sync::Arc;
 
@@ -59,6 +60,11 @@ table! {
     decisions::cancel,
     decisions::replan,
     decisions::release_state,
+    stacks::list_stacks,
+    stacks::check_drift,
+    stacks::repair,
+    stacks::roll_back,
+    stacks::destroy,
     recovery::kill,
     recovery::get_lock,
     recovery::unlock,

@@ -10,10 +10,11 @@ const PEOPLE: [&str; 6] = ["stranger", "neighbour", "viewer", "bob", "keeper", "
 /// Who is not refused, by the route's last part. A route that is missing here fails the test.
 fn admitted(route: &str) -> &'static [&'static str] {
     match route.rsplit('/').next().unwrap() {
-        "" | "runs" | "audit" | "audit.jsonl" | "tokens" | "revoke" | "openapi.json" => &PEOPLE,
+        "" | "runs" | "stacks" | "audit" | "audit.jsonl" | "tokens" | "revoke" | "openapi.json" => &PEOPLE,
         "{id}" | "plan" | "plan.txt" | "names" | "lock" | "log" | "events" => &["viewer", "bob", "keeper", "admin"],
         "approve" | "allow" => &["bob"],
         "reject" | "cancel" | "kill" | "check-lock" | "replan" => &["bob", "keeper", "admin"],
+        "check-drift" | "repair" | "roll-back" | "destroy" => &["bob", "keeper", "admin"],
         "release-state" | "unlock" | "push-state" | "set-state-aside" | "freeze" | "unfreeze" => &["keeper", "admin"],
         _ => panic!("say who may use {route}"),
     }

@@ -21,6 +21,7 @@ use crate::domain::changes::diff::visible;
 use crate::domain::names::Report;
 use crate::domain::run::{Run, RunId, RunState};
 use crate::domain::stage::StageStatus;
+use crate::service::deployments::Order;
 use crate::service::review::{self, Review};
 use crate::service::{App, runs};
 use crate::web::auth::Visitor;

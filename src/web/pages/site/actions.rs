@@ -9,6 +9,7 @@ use serde::Deserialize;
 use super::Page;
 use crate::domain::lock::Remedy;
 use crate::domain::run::{Digest, RunId};
+use crate::service::deployments::{self, Order};
 use crate::service::{Error, approvals, bindings, decisions, forks, remedies, runs};
 use crate::web::Shared;
 use crate::web::auth::Visitor;
@@ -27,6 +28,10 @@ pub enum Action {
     SetStateAside,
     Replan,
     ReleaseState,
+    CheckDrift,
+    Repair,
+    RollBack,
+    Destroy,
 }
 
 #[derive(Default, Deserialize)]
@@ -67,6 +72,10 @@ pub async fn act(
         Action::PushState => remedies::request(&app, who, id, Remedy::PushState).await,
         Action::SetStateAside => remedies::request(&app, who, id, Remedy::SetStateAside).await,
         Action::Replan => decisions::replan(&app, who, id).await,
+        Action::CheckDrift => deployments::start(&app, who, id, Order::CheckDrift).await,
+        Action::Repair => deployments::start(&app, who, id, Order::Repair).await,
+        Action::RollBack => deployments::start(&app, who, id, Order::RollBack).await,
+        Action::Destroy => deployments::start(&app, who, id, Order::Destroy).await,
         Action::ReleaseState => bindings::release(&app, who, id).await,
     };
     Ok(Redirect::to(&run?.path()).into_response())

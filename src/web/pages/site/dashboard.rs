@@ -7,9 +7,10 @@ use axum::extract::{RawQuery, State};
 use axum::response::{IntoResponse, Redirect};
 use serde::Deserialize;
 
+use super::graph::{self, Graph};
 use super::{Frame, Page, format, list, render};
-use crate::domain::run::Run;
-use crate::service::dashboard::{self, Board};
+use crate::domain::run::{Run, RunState};
+use crate::service::dashboard::{self, Board, Place};
 use crate::service::freezes;
 use crate::service::runs::{self, RunFilter};
 use crate::web::Shared;

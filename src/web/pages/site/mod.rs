@@ -3,6 +3,7 @@
 mod actions;
 mod audit;
 mod dashboard;
+mod graph;
 mod list;
 mod login;
 mod oauth;

@@ -1,0 +1,91 @@
+//! What is deployed where, and the runs that people start on it.
+
+use axum::Json;
+use axum::extract::State;
+use jiff::Timestamp;
+use serde::Serialize;
+use utoipa::ToSchema;
+
+use super::runs::{RunDetail, describe};
+use super::{Id, Reply};
+use crate::domain::run::{RunId, RunState};
+use crate::service::dashboard::{self, Deployment, Place};
+use crate::service::deployments::{self, Order};
+use crate::web::Shared;
+use crate::web::auth::Caller;
+
+/// A stack in an environment.
+#[derive(Serialize, ToSchema)]
+pub struct StackStanding {
+    repo: String,
+    environment: String,
+    stack: String,
+    depends_on: Vec<String>,
+    /// Its newest deploy.
+    run: RunId,
+    state: RunState,
+    /// The commit that was last applied, or found nothing to change.
+    commit: Option<String>,
+    /// The newest commit has something for it that has not been applied.
+    behind: bool,
+    /// It may have resources, and the repository no longer has it.
+    orphaned: bool,
+    /// The check that shows its drift.
+    drift_run: Option<RunId>,
+    #[schema(value_type = Option<String>, format = DateTime)]
+    drift_since: Option<Timestamp>,
+}
+
+#[derive(Serialize, ToSchema)]
+pub struct StackList {
+    stacks: Vec<StackStanding>,
+}
+
+/// List every stack in every environment
+#[utoipa::path(get, path = "/api/v1/stacks", responses((status = 200, description = "The stacks", body = StackList)))]
+pub async fn list_stacks(State(app): Shared, Caller(who): Caller) -> Reply<StackList> {
+    let standing =
+        |Place { deployment: Deployment { latest, settled, drift, .. }, is_orphan, is_behind }| StackStanding {
+            repo: latest.revision.source.repo,
+            environment: latest.environment,
+            stack: latest.stack.name,
+            depends_on: latest.stack.depends_on.into_iter().collect(),
+            run: latest.id,
+            state: latest.state,
+            commit: settled.map(|run| run.revision.source.commit),
+            behind: is_behind,
+            orphaned: is_orphan,
+            drift_run: drift.as_ref().map(|drift| drift.run),
+            drift_since: drift.map(|drift| drift.since),
+        };
+    let rows = dashboard::boards(&app, &who).await?.into_iter().flat_map(|board| board.stacks);
+    Ok(Json(StackList { stacks: rows.flat_map(|(_, places)| places).flatten().map(standing).collect() }))
+}
+
+/// Check a run's stack for drift now
+#[utoipa::path(post, path = "/api/v1/runs/{id}/check-drift", params(("id" = i64, Path)),
+    responses((status = 200, description = "The new run", body = RunDetail)))]
+pub async fn check_drift(State(app): Shared, Caller(who): Caller, id: Id) -> Reply<RunDetail> {
+    describe(&app, deployments::start(&app, &who, id?.0, Order::CheckDrift).await?).await
+}
+
+/// Plan the last applied commit of a stack that has drifted, for approval
+#[utoipa::path(post, path = "/api/v1/runs/{id}/repair", params(("id" = i64, Path)),
+    responses((status = 200, description = "The new run", body = RunDetail)))]
+pub async fn repair(State(app): Shared, Caller(who): Caller, id: Id) -> Reply<RunDetail> {
+    describe(&app, deployments::start(&app, &who, id?.0, Order::Repair).await?).await
+}
+
+/// Plan an applied run's commit again in its environment, for approval
+#[utoipa::path(post, path = "/api/v1/runs/{id}/roll-back", params(("id" = i64, Path)),
+    responses((status = 200, description = "The new run", body = RunDetail)))]
+pub async fn roll_back(State(app): Shared, Caller(who): Caller, id: Id) -> Reply<RunDetail> {
+    describe(&app, deployments::start(&app, &who, id?.0, Order::RollBack).await?).await
+}
+
+/// Plan the destruction of an orphaned stack, for approval
+#[utoipa::path(post, path = "/api/v1/runs/{id}/destroy", params(("id" = i64, Path)),
+    responses((status = 200, description = "The new run", body = RunDetail)))]
+pub async fn destroy(State(app): Shared, Caller(who): Caller, id: Id) -> Reply<RunDetail> {
+    describe(&app, deployments::start(&app, &who, id?.0, Order::Destroy).await?).await
+}

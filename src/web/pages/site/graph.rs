@@ -1,0 +1,61 @@
+//! Lays out the stacks that depend on each other, from left to right.
+
+use std::collections::HashMap;
+
+use crate::domain::graph;
+use crate::domain::run::Run;
+use crate::service::dashboard::Board;
+
+pub const NODE_WIDTH: usize = 170;
+pub const NODE_HEIGHT: usize = 50;
+const COLUMN: usize = NODE_WIDTH + 56;
+const ROW: usize = NODE_HEIGHT + 14;
+
+pub struct Graph<'a> {
+    pub environment: &'a str,
+    pub width: usize,
+    pub height: usize,
+    pub nodes: Vec<Node<'a>>,
+    /// As SVG paths.
+    pub edges: Vec<String>,
+}
+
+pub struct Node<'a> {
+    pub run: &'a Run,
+    pub x: usize,
+    pub y: usize,
+}
+
+impl<'a> Graph<'a> {
+    /// One for each environment in which some stack depends on another.
+    pub fn of(board: &'a Board) -> Vec<Self> {
+        let places: HashMap<_, _> = board.stacks.iter().map(|(name, places)| (name, places)).collect();
+        let ordered = graph::order(&board.layout).unwrap_or_default().into_iter().map(|index| &board.layout[index]);
+        let linked: Vec<_> = ordered.filter(|it| it.exports.is_some() || !it.depends_on.is_empty()).collect();
+        let draw = |(index, environment): (usize, &'a str)| {
+            let runs = linked.iter().filter_map(|it| Some(&places.get(&it.name)?[index].as_ref()?.deployment.latest));
+            Self::lay_out(environment, runs)
+        };
+        let graphs = board.environments.iter().map(|column| column.name.as_str()).enumerate().map(draw);
+        graphs.filter(|graph| !graph.edges.is_empty()).collect()
+    }
+
+    /// `runs` come after those of their upstreams.
+    fn lay_out(environment: &'a str, runs: impl Iterator<Item = &'a Run>) -> Self {
+        let mut graph = Self { environment, width: 0, height: 0, nodes: Vec::new(), edges: Vec::new() };
+        let mut rows = HashMap::<usize, usize>::new();
+        for run in runs {
+            let upstream: Vec<_> = graph.nodes.iter().filter(|node| run.stack.needs(&node.run.stack)).collect();
+            let x = upstream.iter().map(|node| node.x + COLUMN).max().unwrap_or(1);
+            let y = *rows.entry(x).and_modify(|y| *y += ROW).or_insert(1);
+            for from in upstream {
+                let (start, bend) = (from.x + NODE_WIDTH, x - (COLUMN - NODE_WIDTH) / 2);
+                let (from_y, to_y) = (from.y + NODE_HEIGHT / 2, y + NODE_HEIGHT / 2);
+                graph.edges.push(format!("M{start} {from_y}C{bend} {from_y} {bend} {to_y} {x} {to_y}m-6-4l6 4-6 4"));
+            }
+            (graph.width, graph.height) = (graph.width.max(x + NODE_WIDTH + 1), graph.height.max(y + NODE_HEIGHT + 1));
+            graph.nodes.push(Node { run, x, y });
+        }
+        graph
+    }
+}
