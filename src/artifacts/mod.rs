@@ -9,6 +9,7 @@ use std::os::unix::fs::{DirBuilderExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail};
+use sha2::{Digest, Sha256};
 
 use crate::domain::run::{Run, RunId, Slot};
 use crate::domain::stage::StageName;
@@ -56,6 +57,15 @@ impl DataDir {
 
     pub fn mirror(&self, repo: &str) -> PathBuf {
         self.0.join(format!("mirrors/{repo}.git"))
+    }
+
+    /// Each repository has its own, so that none reads what another was allowed to fetch.
+    pub fn submodule_mirror(&self, repo: &str, url: &str) -> PathBuf {
+        self.0.join(format!("cache/submodules/{repo}/{}.git", hex::encode(Sha256::digest(url))))
+    }
+
+    pub fn module_cache(&self, slot: &Slot) -> PathBuf {
+        self.0.join(format!("cache/modules/{}/{}/{}.tar", slot.repo, slot.environment, slot.stack))
     }
 
     pub fn local_state(&self, slot: &Slot) -> PathBuf {

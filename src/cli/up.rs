@@ -83,6 +83,7 @@ fn settings(args: &Args, copy: &WorkingCopy, you: &Identity) -> Result<Settings>
             name: REPO.into(),
             url: copy.root.to_string_lossy().into(),
             branch: copy.branch.clone(),
+            check_names: None,
             viewers: Vec::new(),
             admins: Vec::new(),
             allow: Allow::everything(),

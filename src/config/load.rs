@@ -42,7 +42,8 @@ impl Settings {
         }
         resolve_all("terraform.env", &mut self.terraform.env, base)?;
         anchor(&mut self.terraform.readable, base);
-        if let Some(binary) = self.terraform.binary.as_mut().filter(|binary| binary.components().count() > 1) {
+        let binaries = self.terraform.binary.iter_mut().chain(&mut self.terraform.binaries);
+        for binary in binaries.filter(|binary| binary.components().count() > 1) {
             *binary = base.join(&binary);
         }
         if let Some(github) = &mut self.github {

@@ -64,6 +64,7 @@ impl Default for Settings {
 #[serde(deny_unknown_fields, default)]
 pub struct TerraformSettings {
     pub binary: Option<PathBuf>,
+    pub binaries: Vec<PathBuf>,
     pub env: Variables,
     pub readable: Vec<PathBuf>,
 }
@@ -96,6 +97,8 @@ pub struct Repo {
     pub admins: Vec<String>,
     #[serde(default)]
     pub allow: Allow,
+    /// False turns the prefix rule off, whatever the repository says.
+    pub check_names: Option<bool>,
     #[serde(default, rename = "policy")]
     pub policies: Vec<Policy>,
     #[serde(default, rename = "environment")]
@@ -219,7 +222,7 @@ impl Repo {
     /// Changes when the same commit would be planned differently, so that it is planned again.
     pub fn plan_fingerprint(&self) -> String {
         let shaping: Vec<_> = self.environments.iter().map(|each| (&each.name, &each.prefix, &each.state)).collect();
-        hex::encode(Sha256::digest(serde_json::json!([shaping, self.allow, self.policies]).to_string()))
+        hex::encode(Sha256::digest(serde_json::json!([shaping, self.allow, self.check_names, self.policies]).to_string()))
     }
 }
 

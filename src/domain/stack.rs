@@ -7,6 +7,9 @@ use serde::{Deserialize, Serialize};
 /// The reserved name, and the directory, of the stack that creates the state storage.
 pub const BOOTSTRAP: &str = "bootstrap";
 
+/// Names the version of Terraform for the stacks in and below its directory.
+pub const VERSION_FILE: &str = ".terraform-version";
+
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Stack {

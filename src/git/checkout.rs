@@ -7,9 +7,9 @@ use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::{OpenOptionsExt, symlink};
 use std::path::{Component, Path, PathBuf};
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result, ensure};
 
-use super::Tree;
+use super::{Ignore, Submodules, Tree};
 
 pub(super) const LINK: i32 = 0o120_000;
 const EXECUTABLE: i32 = 0o100_755;
@@ -23,7 +23,7 @@ const MAX_LINK_HOPS: usize = 40;
 
 impl Tree<'_> {
     /// Fills the empty directory `root`, and returns the number of files.
-    pub fn check_out(&self, root: &Path) -> Result<usize> {
+    pub fn check_out(&self, root: &Path, ignore: &Ignore, submodules: &mut Submodules<'_>) -> Result<usize> {
         let odb = self.repository.odb()?;
         let (mut entries, mut files, mut bytes, mut links) = (0, 0, 0, Vec::new());
         let mut pending = vec![(PathBuf::new(), self.tree.id())];
@@ -38,7 +38,11 @@ impl Tree<'_> {
                 match entry.filemode() {
                     // A committed cache could choose the workspace, the backend or the providers.
                     _ if name == b".terraform" => {}
-                    SUBMODULE => bail!("{} is a submodule, which this version does not fetch", path.display()),
+                    mode if ignore.leaves_out(&path, matches!(mode, DIRECTORY | SUBMODULE)) => {}
+                    SUBMODULE => {
+                        fs::create_dir(root.join(&path)).with_context(|| format!("cannot create {path:?}"))?;
+                        pending.extend(submodules.enter(self.repository, &path, entry.id())?.map(|tree| (path, tree)));
+                    }
                     DIRECTORY => {
                         fs::create_dir(root.join(&path)).with_context(|| format!("cannot create {path:?}"))?;
                         pending.push((path, entry.id()));
@@ -54,6 +58,7 @@ impl Tree<'_> {
                 }
             }
         }
+        ignore.prune(root);
         for link in links {
             ensure!(stays_inside(root, &link), "{} is a link that leaves the repository", link.display());
         }

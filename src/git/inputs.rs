@@ -13,6 +13,7 @@ use regex::bytes::Regex;
 
 use super::Tree;
 use super::checkout::LINK;
+use crate::domain::stack::VERSION_FILE;
 
 /// Larger files are data, not code that names other files.
 const MAX_SCANNED_BYTES: usize = 16 << 20;
@@ -34,6 +35,8 @@ impl Tree<'_> {
     pub fn inputs(&self, dir: &str, also: &[String]) -> Result<Inputs> {
         let stack = resolve("", dir).unwrap_or_default();
         let mut pending: Vec<_> = also.iter().filter_map(|path| resolve("", path)).chain([stack.clone()]).collect();
+        let above = Path::new(&stack).ancestors().filter_map(|dir| resolve(dir.to_str()?, VERSION_FILE));
+        pending.extend(above.chain([super::ignore::FILE_NAME.into()]));
         let (mut inputs, mut visited) = (Inputs::new(), BTreeSet::new());
         while let Some(path) = pending.pop() {
             if !visited.insert(path.clone()) {

@@ -1,7 +1,9 @@
 //! A bare mirror of each repository: the one home of git2. Everything here blocks.
 
 mod checkout;
+mod ignore;
 mod inputs;
+mod submodules;
 
 use std::cell::Cell;
 use std::path::{Path, PathBuf};
@@ -13,6 +15,8 @@ use git2::{
 };
 use secrecy::{ExposeSecret, SecretString};
 
+pub use self::ignore::Ignore;
+pub use self::submodules::{Submodule, Submodules};
 use crate::artifacts::remove;
 use crate::domain::revision::{Commit, History};
 
@@ -37,6 +41,12 @@ impl Mirror {
 
     /// Fetches every branch, and the heads of `pulls`. The token goes by callback, never into a URL.
     pub fn fetch(&self, url: &str, pulls: &[i64], token: Option<&SecretString>) -> Result<()> {
+        let pulls = pulls.iter().map(|number| format!("+{0}:{0}", pull_ref(*number)));
+        let refspecs: Vec<_> = pulls.chain(["+refs/heads/*:refs/heads/*".to_owned()]).collect();
+        self.fetch_refs(url, &refspecs, token)
+    }
+
+    fn fetch_refs(&self, url: &str, refspecs: &[String], token: Option<&SecretString>) -> Result<()> {
         limit_waiting();
         let offered = Cell::new(false);
         let mut callbacks = RemoteCallbacks::new();
@@ -53,11 +63,9 @@ impl Mirror {
             // Or another host could ask for it.
             options.follow_redirects(git2::RemoteRedirect::None);
         }
-        let pulls = pulls.iter().map(|number| format!("+{0}:{0}", pull_ref(*number)));
-        let refspecs: Vec<_> = pulls.chain(["+refs/heads/*:refs/heads/*".to_owned()]).collect();
         self.remove_stale_locks()?;
         let fetched = self.0.remote_anonymous(url).and_then(|mut remote| {
-            remote.download(&refspecs, Some(&mut options))?;
+            remote.download(refspecs, Some(&mut options))?;
             // Pruning first makes room for a branch `fix` that was `fix/x`.
             remote.prune(None)?;
             remote.update_tips(None, RemoteUpdateFlags::empty(), AutotagOption::None, None)

@@ -167,7 +167,7 @@ fn check_listed(
     Err(refusal(&format!("{kind}s"), &what, remedy))
 }
 
-fn refusal(key: &str, what: &str, remedy: &str) -> anyhow::Error {
+pub(super) fn refusal(key: &str, what: &str, remedy: &str) -> anyhow::Error {
     let message = format!("{what}. {remedy} repo.allow.{key} in the server's settings.");
     Failure::new(format!("Refused by the server's repo.allow.{key}"), message).into()
 }

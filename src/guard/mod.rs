@@ -4,5 +4,6 @@ mod address;
 pub mod allow;
 pub mod grants;
 pub mod policy;
+pub mod remote;
 #[cfg(test)]
 mod tests;

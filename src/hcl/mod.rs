@@ -1,6 +1,7 @@
 //! Reads Terraform's source files as Terraform does. The one home of `hcl-edit`.
 
 mod backend;
+pub mod calls;
 mod cli_config;
 mod json;
 mod lower;

@@ -22,6 +22,7 @@ pub struct Module {
     pub locals: BTreeMap<String, Attribute>,
     /// The `backend` or `cloud` block.
     pub backend: Option<Block>,
+    pub required_versions: Vec<Attribute>,
 }
 
 impl Module {
@@ -63,6 +64,10 @@ impl Module {
                 return self.locals.extend(block.body.attributes.into_iter().map(|local| (local.name.clone(), local)));
             }
             ("terraform", []) => {
+                if let Some(required) = block.body.attribute("required_version") {
+                    self.required_versions.retain(|_| !overriding);
+                    self.required_versions.push(required.clone());
+                }
                 let found = block.body.blocks.into_iter().rfind(|it| matches!(it.kind.as_str(), "backend" | "cloud"));
                 self.backend = found.or(self.backend.take());
                 return;

@@ -1,53 +1,87 @@
-//! Finds the program to run.
+//! Finds the programs that the server may run.
 
+use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
-use std::time::Duration;
+use std::time::{Duration, SystemTime};
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result};
+use futures_util::future::try_join_all;
 use tokio::process::Command;
+use tokio::sync::Mutex;
 
+use super::version::Version;
 use crate::config::TerraformSettings;
 use crate::domain::stack::Flavor;
 
+/// What each file said that it was, while it had this size and time of change.
+static KNOWN: Mutex<BTreeMap<(PathBuf, u64, SystemTime), Binary>> = Mutex::const_new(BTreeMap::new());
+
+#[derive(Debug, Clone)]
 pub struct Binary {
     pub path: PathBuf,
     pub flavor: Flavor,
     /// As the program says it, such as `OpenTofu v1.11.5`.
     pub version: String,
+    pub(super) number: Version,
 }
 
 impl Binary {
+    /// `terraform.binary`, then `terraform.binaries`; never empty. One that cannot be run is an error, or its stacks
+    /// would quietly get another.
+    pub async fn all(settings: &TerraformSettings) -> Result<Vec<Self>> {
+        try_join_all(locate(settings)?.iter().map(|path| Self::at(path, settings))).await
+    }
+
+    /// The first, for work that involves no stack's code.
     pub async fn find(settings: &TerraformSettings) -> Result<Self> {
-        let path = locate(settings)?;
-        let version = version(&path, settings)
-            .await
-            .with_context(|| format!("cannot run {} (terraform.binary)", path.display()))?;
-        let flavor = match version.split(' ').next() {
-            Some("Terraform") => Flavor::Terraform,
-            Some("OpenTofu") => Flavor::OpenTofu,
-            _ => bail!("{} is neither Terraform nor OpenTofu; correct terraform.binary", path.display()),
-        };
-        Ok(Self { path, flavor, version })
+        Self::at(&locate(settings)?[0], settings).await
     }
 
     /// By its file's name, for when no process may be started.
     pub fn presumed_flavor(settings: &TerraformSettings) -> Flavor {
-        let is_tofu =
-            locate(settings).is_ok_and(|path| path.file_name().is_some_and(|it| it.to_string_lossy().contains("tofu")));
-        if is_tofu { Flavor::OpenTofu } else { Flavor::Terraform }
+        let is_tofu = |path: &Path| path.file_name().is_some_and(|name| name.to_string_lossy().contains("tofu"));
+        if locate(settings).is_ok_and(|paths| is_tofu(&paths[0])) { Flavor::OpenTofu } else { Flavor::Terraform }
+    }
+
+    async fn at(path: &Path, settings: &TerraformSettings) -> Result<Self> {
+        let file = path.metadata()?;
+        let key = (path.to_owned(), file.len(), file.modified()?);
+        if let Some(known) = KNOWN.lock().await.get(&key) {
+            return Ok(known.clone());
+        }
+        let version = version(path, settings).await;
+        let version = version.with_context(|| format!("cannot run {} ({SETTINGS})", path.display()))?;
+        let binary = Self::described(path, &version)
+            .with_context(|| format!("{} is neither Terraform nor OpenTofu; correct {SETTINGS}", path.display()))?;
+        KNOWN.lock().await.insert(key, binary.clone());
+        Ok(binary)
+    }
+
+    pub(super) fn described(path: &Path, version: &str) -> Option<Self> {
+        let mut words = version.split(' ');
+        let flavor = match words.next()? {
+            "Terraform" => Flavor::Terraform,
+            "OpenTofu" => Flavor::OpenTofu,
+            _ => return None,
+        };
+        Some(Self { path: path.into(), flavor, version: version.into(), number: Version::parse(words.next()?)? })
     }
 }
 
-fn locate(settings: &TerraformSettings) -> Result<PathBuf> {
-    match &settings.binary {
-        Some(binary) => which::which(binary)
-            .ok()
-            .with_context(|| format!("{} was not found; install it, or correct terraform.binary", binary.display())),
-        None => which::which("terraform")
-            .or_else(|_| which::which("tofu"))
-            .ok()
-            .context("neither terraform nor tofu was found on PATH; install one, or set terraform.binary to its path"),
+const SETTINGS: &str = "terraform.binary or terraform.binaries";
+
+fn locate(settings: &TerraformSettings) -> Result<Vec<PathBuf>> {
+    if settings.binary.is_none() && settings.binaries.is_empty() {
+        let found = which::which("terraform").or_else(|_| which::which("tofu")).ok();
+        return found
+            .map(|path| vec![path])
+            .context("neither terraform nor tofu was found on PATH; install one, or set terraform.binary to its path");
     }
+    let find = |binary: &PathBuf| {
+        let found = which::which(binary).ok();
+        found.with_context(|| format!("{} was not found; install it, or correct {SETTINGS}", binary.display()))
+    };
+    settings.binary.iter().chain(&settings.binaries).map(find).collect()
 }
 
 async fn version(path: &Path, settings: &TerraformSettings) -> Result<String> {

@@ -11,11 +11,12 @@ use serde_json::{Map, Value};
 use super::session::{Finished, Output, Session};
 use super::show::{self, Reduced};
 use super::state::{self, StateFile};
-use super::{sensitive, stream};
+use super::{leftovers, sensitive, stream};
 use crate::artifacts::log::StageLog;
 use crate::process::Exit;
 
 const APPLY: &str = "apply";
+const GET: &str = "get";
 
 fn words(command: &str) -> Vec<OsString> {
     command.split(' ').map(Into::into).collect()
@@ -30,6 +31,20 @@ impl Session {
         let mut args = words("init -json -input=false -no-color");
         args.extend(backend_files.iter().map(|file| option("-backend-config", file)));
         self.run("init", args, Output::Log, log).await?.require_success()
+    }
+
+    /// Fetches the modules, and says whether that worked. Nothing is logged before [`Self::report_get`].
+    pub async fn try_get(&self) -> Result<bool> {
+        let process = self.start(GET, words("get -no-color"))?;
+        let Some(exit) = self.stop.run_until_cancelled(process.wait()).await else {
+            process.end().await?;
+            bail!("stopped")
+        };
+        leftovers::check(&self.workspace, &self.dir).map(|()| exit == Exit::Code(0))
+    }
+
+    pub async fn report_get(&self, log: &StageLog) -> Result<()> {
+        self.follow(&self.process(GET), Output::Log, log).await?.require_success()
     }
 
     pub async fn validate(&self, log: &StageLog) -> Result<()> {

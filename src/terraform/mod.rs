@@ -2,13 +2,16 @@
 
 pub mod backend;
 mod binary;
+mod choice;
 mod commands;
 pub mod leftovers;
+pub mod modules;
 pub mod sensitive;
 mod session;
 pub mod show;
 pub mod state;
 pub mod stream;
+mod version;
 
 pub use binary::Binary;
 pub use session::{Finished, Session};

@@ -19,6 +19,7 @@ use crate::process::{Exit, Launch, Process, Sandbox, TICK};
 const ERRORS_SHOWN: usize = 5;
 
 /// One program, one identity and one directory, for a series of commands.
+#[derive(Clone)]
 pub struct Session {
     pub binary: PathBuf,
     pub env: BTreeMap<String, String>,

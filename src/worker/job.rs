@@ -8,7 +8,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::blocking;
 use crate::artifacts::{RunFiles, Workspace};
-use crate::config::{Environment, Settings};
+use crate::config::{Environment, Repo, Settings};
 use crate::domain::run::{Failure, Run};
 use crate::domain::transition::Event;
 use crate::git::Mirror;
@@ -34,6 +34,10 @@ impl Job {
     pub fn new(app: Arc<App>, settings: Arc<Settings>, run: Run) -> Self {
         let (files, workspace) = (app.data.files(run.id), app.data.workspace(&run));
         Self { masker: settings.masker(), stop: CancellationToken::new(), app, settings, run, files, workspace }
+    }
+
+    pub fn repo(&self) -> Result<&Repo> {
+        self.settings.repo(self.run.repo()).context("the repository is no longer in the settings")
     }
 
     pub fn environment(&self) -> Result<&Environment> {

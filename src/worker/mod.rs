@@ -2,10 +2,12 @@
 
 mod apply;
 mod bootstrap;
+mod checkout;
 pub mod dispatch;
 mod fingerprint;
 mod hindrance;
 mod job;
+mod modules;
 mod names;
 pub mod notify;
 mod plan;

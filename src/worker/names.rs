@@ -61,7 +61,7 @@ pub async fn check(job: &Job, flavor: Flavor, rules: &Rules, log: StageLog) -> R
     })
     .await?;
     let summary =
-        if enabled { record(job, checked.report(), &log).await? } else { "Turned off in plangate.toml".into() };
+        if enabled { record(job, checked.report(), &log).await? } else { "Turned off in the settings".into() };
     Ok((checked, summary))
 }
 

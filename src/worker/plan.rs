@@ -2,12 +2,13 @@
 
 use std::fs;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Result, ensure};
 use serde_json::Map;
 
+use super::checkout::{Checkout, Written};
 use super::job::Job;
 use super::names::{self, Rules};
-use super::{blocking, bootstrap, fingerprint, hindrance, policies, state};
+use super::{blocking, bootstrap, fingerprint, hindrance, modules, policies, state};
 use crate::artifacts::bundle::{self, Manifest};
 use crate::artifacts::log::StageLog;
 use crate::artifacts::remove;
@@ -48,9 +49,11 @@ struct Plan {
 
 async fn stages(job: &Job) -> Result<()> {
     if !forks::may_be_planned(&mut job.app.store.read().await?, &job.run).await? {
-        let rules = stage(job, StageName::Checkout, |log| checkout(job, log)).await?;
+        let (rules, written) = stage(job, StageName::Checkout, |log| checkout(job, false, log)).await?;
         let flavor = Binary::presumed_flavor(&job.settings.terraform);
-        stage(job, StageName::Names, |log| names::check(job, flavor, &rules, log)).await?;
+        if written.is_whole {
+            stage(job, StageName::Names, |log| names::check(job, flavor, &rules, log)).await?;
+        }
         return Ok(forks::hold(&job.app, &job.run).await?);
     }
     let (binary, rules) = stage(job, StageName::Checkout, |log| checkout_for_terraform(job, log)).await?;
@@ -98,13 +101,18 @@ where
 }
 
 async fn checkout_for_terraform(job: &Job, log: StageLog) -> Result<((Binary, Rules), String)> {
-    let (rules, what) = checkout(job, log).await?;
-    let binary = Binary::find(&job.settings.terraform).await;
-    let binary = binary.map_err(|error| job.failure("Terraform cannot be run on the server", error))?;
-    Ok(((binary, rules), what))
+    let ((rules, _), what) = checkout(job, true, log).await?;
+    Ok(((choose_binary(job).await?, rules), what))
 }
 
-async fn checkout(job: &Job, log: StageLog) -> Result<(Rules, String)> {
+async fn choose_binary(job: &Job) -> Result<Binary> {
+    let binaries = Binary::all(&job.settings.terraform).await;
+    let binaries = binaries.map_err(|error| job.failure("Terraform cannot be run on the server", error))?;
+    let (root, dir) = (job.workspace.tree(), job.run.stack.dir.clone());
+    blocking(move || Binary::choose(&binaries, &root, &dir)).await
+}
+
+async fn checkout(job: &Job, may_fetch: bool, log: StageLog) -> Result<((Rules, Written), String)> {
     let source = job.run.source().clone();
     let what = match &source.base {
         Some(base) => format!("{} merged into {}", short(&source.commit), short(base)),
@@ -112,20 +120,22 @@ async fn checkout(job: &Job, log: StageLog) -> Result<(Rules, String)> {
     };
     log.line(&format!("Checking out {what}"))?;
     let (mirror, workspace, dir) = (job.app.data.mirror(&source.repo), job.workspace.clone(), job.stack_dir());
+    let checkout = Checkout::new(job, may_fetch, &log)?;
     let checked_out = blocking(move || {
         workspace.reset()?;
         let (mirror, base) = (Mirror::open(&mirror)?, source.base.as_deref());
-        let files = mirror.tree(&source.commit, base)?.check_out(&workspace.tree())?;
+        let written = checkout.write(&mirror.tree(&source.commit, base)?, &workspace.tree())?;
         backend::remove_stray_states(&dir)?;
-        Ok((files, Rules::read(&workspace.tree(), &mirror, base)?))
+        Ok((written, Rules::read(&workspace.tree(), &mirror, base)?))
     });
-    let (files, rules) = checked_out.await.map_err(|error| match error.downcast::<Conflict>() {
+    let (written, mut rules) = checked_out.await.map_err(|error| match error.downcast::<Conflict>() {
         Ok(conflict) => Failure::new("It conflicts with the target branch", conflict.to_string()).into(),
         Err(error) => error,
     })?;
     job.record_history().await?;
-    log.line(&format!("{files} files"))?;
-    Ok((rules, what))
+    rules.settings.enabled &= job.repo()?.check_names != Some(false);
+    log.line(&format!("{} files", written.files))?;
+    Ok(((rules, written), what))
 }
 
 /// Gives the notice that the plan's readers need about its state, if any.
@@ -141,7 +151,8 @@ async fn validate(
     terraform.masker = terraform.masker.with(secrets);
     inspect(job, binary, Inspection::before_init).await?;
     let state = state::prepare(job, binary, &log).await?;
-    let initialized = terraform.init(&state.config_files, &log).await;
+    let installed = modules::install(job, binary.flavor, terraform, &log).await;
+    let initialized = if installed.is_ok() { terraform.init(&state.config_files, &log).await } else { installed };
     // `init` may have failed on the very thing that is forbidden, and then the refusal says more.
     match inspect(job, binary, Inspection::after_init).await {
         Err(refusal) if refusal.is::<Failure>() => return Err(refusal),
@@ -154,9 +165,8 @@ async fn validate(
 }
 
 async fn inspect(job: &Job, binary: &Binary, check: fn(&Inspection) -> Result<()>) -> Result<()> {
-    let repo = job.settings.repo(job.run.repo()).context("the repository is no longer in the settings")?;
     let inspection = Inspection {
-        allow: repo.allow.clone(),
+        allow: job.repo()?.allow.clone(),
         is_pull: job.run.source().run_kind() == RunKind::Pull,
         flavor: binary.flavor,
         root: job.workspace.tree(),

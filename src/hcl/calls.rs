@@ -1,0 +1,90 @@
+//! A stack's tree of module calls, and the Terraform versions that its modules ask for.
+
+use std::collections::HashMap;
+use std::path::Path;
+
+use anyhow::{Result, ensure};
+
+use super::backend::literal;
+use super::syntax::Expr;
+use super::{Module, Tree};
+use crate::domain::stack::Flavor;
+
+const MAX_CALLS: usize = 10_000;
+const MAX_DEPTH: usize = 64;
+
+#[derive(Debug, Clone, PartialEq, serde::Serialize, serde::Deserialize)]
+pub struct Call {
+    /// As in Terraform's `modules.json`: the names on the way to it, joined by dots.
+    pub key: String,
+    pub source: String,
+    pub version: Option<String>,
+}
+
+#[derive(Default)]
+pub struct Calls {
+    /// Each after its caller. One whose source or version is not a plain string is left out.
+    pub calls: Vec<Call>,
+    /// Each `required_version`, with its file and line.
+    pub required_versions: Vec<(String, String)>,
+}
+
+impl Call {
+    pub fn is_local(&self) -> bool {
+        ["./", "../", ".\\", "..\\"].iter().any(|start| self.source.starts_with(start))
+    }
+}
+
+impl Calls {
+    /// Of the stack in `dir` below `root`. `installed` gives a remote module's directory, from the stack's. What cannot
+    /// be read is passed over, since Terraform reports it better.
+    pub fn read(
+        root: &Path,
+        dir: &str,
+        flavor: Flavor,
+        installed: impl Fn(&Call) -> Option<String> + Send,
+    ) -> Result<Self> {
+        super::with_deep_stack(move || {
+            let (mut found, mut modules) = (Self::default(), HashMap::new());
+            let mut pending = vec![(String::new(), dir.to_owned())];
+            while let Some((prefix, path)) = pending.pop() {
+                let tree = Tree::confined(root)?;
+                let Ok(path) = tree.real_path(&path) else { continue };
+                let module = modules.entry(path.clone()).or_insert_with(|| {
+                    let module = Module::load(&tree, &path, flavor).unwrap_or_default();
+                    found.required_versions.extend(module.required_versions.iter().filter_map(|wanted| {
+                        let at = format!("{}:{}", wanted.place.source.path, wanted.place.line_and_column().0);
+                        Some((text(&wanted.value)?, at))
+                    }));
+                    calls_of(&module)
+                });
+                for call in module.iter().map(|call| Call { key: format!("{prefix}{}", call.key), ..call.clone() }) {
+                    ensure!(
+                        found.calls.len() < MAX_CALLS && prefix.matches('.').count() < MAX_DEPTH,
+                        "{path}: modules call each other in a circle, over {MAX_DEPTH} deep, or over {MAX_CALLS} times"
+                    );
+                    let inner = if call.is_local() {
+                        Some(format!("{path}/{}", call.source.replace('\\', "/")))
+                    } else {
+                        installed(&call).map(|inner| format!("{dir}/{inner}"))
+                    };
+                    pending.extend(inner.map(|inner| (format!("{}.", call.key), inner)));
+                    found.calls.push(call);
+                }
+            }
+            Ok(found)
+        })
+    }
+}
+
+fn calls_of(module: &Module) -> Vec<Call> {
+    let calls = module.blocks().filter_map(|(address, block)| {
+        let version = block.body.value("version").map_or(Some(None), |version| text(version).map(Some))?;
+        Some(Call { key: address.strip_prefix("module.")?.into(), source: text(block.body.value("source")?)?, version })
+    });
+    calls.collect()
+}
+
+fn text(expr: &Expr) -> Option<String> {
+    Some(literal(expr)?.as_str()?.into())
+}

@@ -1,0 +1,72 @@
+//! Fills a run's workspace: the commit's files less the ignored ones, and its submodules.
+
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use anyhow::{Context, Result};
+use secrecy::SecretString;
+use tokio::runtime::Handle;
+
+use super::job::Job;
+use crate::artifacts::log::StageLog;
+use crate::config::Repo;
+use crate::domain::revision::short;
+use crate::git::{Mirror, Submodule, Submodules, Tree};
+use crate::guard::remote::Remotes;
+use crate::service::App;
+
+pub struct Checkout {
+    app: Arc<App>,
+    repo: Repo,
+    remotes: Remotes,
+    stack_dir: String,
+    /// False for a fork that nobody has allowed yet: it must not choose what the server fetches.
+    may_fetch: bool,
+    log: StageLog,
+}
+
+pub struct Written {
+    pub files: usize,
+    /// No submodule was left empty.
+    pub is_whole: bool,
+}
+
+impl Checkout {
+    pub fn new(job: &Job, may_fetch: bool, log: &StageLog) -> Result<Self> {
+        let repo = job.repo()?.clone();
+        let (remotes, stack_dir) = (Remotes::new(&job.settings, &repo), job.run.stack.dir.clone());
+        Ok(Self { app: job.app.clone(), repo, remotes, stack_dir, may_fetch, log: log.clone() })
+    }
+
+    /// Blocks.
+    pub fn write(&self, tree: &Tree<'_>, root: &Path) -> Result<Written> {
+        let mut is_whole = true;
+        let mut provide = |submodule: &Submodule| {
+            is_whole = self.may_fetch;
+            self.may_fetch.then(|| self.fetch(submodule)).transpose()
+        };
+        let mut submodules = Submodules::new(tree, &self.repo.url, &self.remotes.web_url, &mut provide);
+        let files = tree.check_out(root, &tree.ignore(&self.stack_dir)?, &mut submodules)?;
+        Ok(Written { files, is_whole })
+    }
+
+    fn fetch(&self, submodule: &Submodule) -> Result<PathBuf> {
+        let (path, url) = (submodule.path.to_string_lossy(), submodule.url.as_str());
+        self.remotes.check_submodule(&path, url)?;
+        self.log.line(&format!("Submodule {path:?}: {url} at {}", short(&submodule.commit)))?;
+        let (mirror, runtime) = (self.app.data.submodule_mirror(&self.repo.name, url), Handle::current());
+        let entrusted = self.remotes.entrusted(&format!("git::{url}"));
+        let obtained =
+            Mirror::obtain(&mirror, submodule, || runtime.block_on(token(&self.app, entrusted.and(Some(url))?, &self.log)));
+        if let (Err(_), Some(github)) = (&obtained, self.app.github()) {
+            runtime.block_on(github.forget_git_token(url));
+        }
+        obtained.map(|()| mirror).with_context(|| format!("the submodule {path}"))
+    }
+}
+
+/// Without one, a public repository can still be fetched.
+pub async fn token(app: &App, url: &str, log: &StageLog) -> Option<SecretString> {
+    let token = app.github()?.git_token(url).await;
+    token.inspect_err(|error| drop(log.line(&format!("Fetching {url} without a token: {error}")))).ok()?
+}

@@ -1,0 +1,100 @@
+//! Fetches remote modules before `init`, with `terraform get`. That runs no provider and opens no backend, so it alone
+//! is lent GitHub's token, and what it leaves can be cached.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use anyhow::Result;
+use secrecy::ExposeSecret;
+
+use super::job::Job;
+use super::{blocking, checkout};
+use crate::artifacts::log::StageLog;
+use crate::domain::stack::Flavor;
+use crate::guard::remote::Remotes;
+use crate::hcl::calls::Call;
+use crate::terraform::Session;
+use crate::terraform::modules::Modules;
+
+const MAX_PRIVATE_REPOSITORIES: usize = 100;
+
+pub async fn install(job: &Job, flavor: Flavor, terraform: &Session, log: &StageLog) -> Result<()> {
+    let modules = Modules { root: job.workspace.tree(), dir: job.run.stack.dir.clone(), flavor };
+    if with(&modules, Modules::calls).await?.iter().all(Call::is_local) {
+        return Ok(());
+    }
+    let cache = job.app.data.module_cache(&job.run.slot());
+    let from = cache.clone();
+    let restored = with(&modules, move |modules| modules.restore(&from)).await?;
+    if !restored.is_empty() {
+        log.line(&format!("Pinned modules from the cache: {}", restored.join(", ")))?;
+    }
+    get(job, &modules, terraform.clone(), log).await?;
+    // Only a deploy writes the cache, so no pull request decides what a deploy uses.
+    let is_deploy = job.run.is_deploy();
+    with(&modules, move |modules| {
+        modules.remove_histories()?;
+        if is_deploy { modules.save(&cache, &restored) } else { Ok(()) }
+    })
+    .await
+}
+
+/// Each token is for one repository, and what a module calls is known only once it is here. So this goes on for as long
+/// as a failed attempt brings new repositories to light.
+async fn get(job: &Job, modules: &Modules, mut terraform: Session, log: &StageLog) -> Result<()> {
+    let (remotes, mut lent) = (Remotes::new(&job.settings, job.repo()?), BTreeSet::new());
+    terraform.env.insert("GIT_TERMINAL_PROMPT".into(), "0".into());
+    for attempt in 0.. {
+        let calls = with(modules, Modules::calls).await?;
+        let known = lent.len();
+        for repo in calls.iter().filter_map(|call| remotes.entrusted(&call.source)) {
+            if lent.insert(repo.clone())
+                && let Some(token) = checkout::token(&job.app, &format!("{}/{repo}", remotes.web_url), log).await
+            {
+                terraform.masker = terraform.masker.with([token.expose_secret().to_owned()]);
+                lend(&mut terraform.env, &remotes, &repo, token.expose_secret());
+            }
+            anyhow::ensure!(
+                lent.len() <= MAX_PRIVATE_REPOSITORIES,
+                "the modules come from more than {MAX_PRIVATE_REPOSITORIES} of your repositories"
+            );
+        }
+        if (attempt > 0 && lent.len() == known) || terraform.try_get().await? {
+            break;
+        }
+    }
+    let outcome = terraform.report_get(log).await;
+    if let (Err(_), Some(github)) = (&outcome, job.app.github()) {
+        for repo in lent {
+            github.forget_git_token(&format!("{}/{repo}", remotes.web_url)).await;
+        }
+    }
+    outcome
+}
+
+/// Has git answer that one repository's challenge with the token, which is in no URL, argument or file.
+fn lend(env: &mut BTreeMap<String, String>, remotes: &Remotes, repo: &str, token: &str) {
+    let mut count: usize = env.get("GIT_CONFIG_COUNT").and_then(|count| count.parse().ok()).unwrap_or(0);
+    let (url, variable) = (format!("{}/{repo}", remotes.web_url), format!("PLANGATE_GIT_TOKEN_{count}"));
+    let helper = format!("!answer() {{ echo username=x-access-token; echo \"password=${variable}\"; }}; answer");
+    let mut settings = Vec::new();
+    for key in [format!("credential.{url}.helper"), format!("credential.{url}.git.helper")] {
+        // The empty one drops the machine's own helpers, which might store the token.
+        settings.extend([(key.clone(), String::new()), (key, helper.clone())]);
+    }
+    if !env.contains_key("GIT_SSH_COMMAND") {
+        settings.push((format!("url.{url}.insteadOf"), format!("ssh://git@{}/{repo}", remotes.host())));
+    }
+    for (key, value) in settings {
+        env.extend([(format!("GIT_CONFIG_KEY_{count}"), key), (format!("GIT_CONFIG_VALUE_{count}"), value)]);
+        count += 1;
+    }
+    env.extend([("GIT_CONFIG_COUNT".into(), count.to_string()), (variable, token.into())]);
+}
+
+async fn with<T: Send + 'static>(
+    modules: &Modules,
+    work: impl FnOnce(&Modules) -> Result<T> + Send + 'static,
+) -> Result<T> {
+    let modules = modules.clone();
+    blocking(move || work(&modules)).await
+}
