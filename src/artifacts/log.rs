@@ -34,6 +34,11 @@ impl StageLog {
         Ok(Self { text: File::options().create(true).append(true).open(files.log(stage))?, progress: None })
     }
 
+    /// For work on another thread.
+    pub fn try_clone(&self) -> io::Result<Self> {
+        Ok(Self { text: self.text.try_clone()?, progress: None })
+    }
+
     pub fn write(&self, text: &str) -> io::Result<()> {
         (&self.text).write_all(text.as_bytes())
     }

@@ -57,8 +57,14 @@ impl Modules {
         let cached: Vec<Cached> = serde_json::from_slice(&fs::read(self.installed().join(INDEX))?)?;
         remove(&self.installed().join(INDEX))?;
         let calls = self.calls_through(|call| cached.iter().find(|it| it.call == *call).map(|it| &it.record))?;
-        let (kept, stale): (Vec<_>, Vec<_>) = cached.iter().partition(|it| calls.contains(&it.call));
-        stale.iter().try_for_each(|it| remove(&self.installed().join(&it.call.key)))?;
+        let mut kept = Vec::new();
+        for entry in &cached {
+            if calls.contains(&entry.call) && is_reached(&entry.call, kept.iter().copied()) {
+                kept.push(entry);
+            } else {
+                remove(&self.installed().join(&entry.call.key))?;
+            }
+        }
         let records: Vec<_> = kept.iter().map(|it| &it.record).collect();
         fs::write(self.installed().join(MANIFEST), json!({ "Modules": records }).to_string())?;
         Ok(kept.iter().filter(|it| !it.call.is_local()).map(|it| it.call.key.clone()).collect())
@@ -68,10 +74,7 @@ impl Modules {
     pub fn save(&self, cache: &Path, restored: &[String]) -> Result<()> {
         let (records, mut cached) = (self.records(), Vec::<Cached>::new());
         for call in self.calls()?.into_iter().filter(|call| call.is_local() || is_pinned(call)) {
-            // Terraform fetches everything below a module that it fetches, so local callers are recorded too.
-            let caller = call.key.rsplit_once('.').map(|(caller, _)| caller);
-            let is_reached = caller.is_none_or(|caller| cached.iter().any(|it| it.call.key == caller));
-            let record = records.iter().find(|record| is_reached && record["Key"] == *call.key);
+            let record = records.iter().find(|record| record["Key"] == *call.key).filter(|_| is_reached(&call, &cached));
             cached.extend(record.cloned().map(|record| Cached { call, record }));
         }
         let keys: Vec<_> = cached.iter().filter(|it| !it.call.is_local()).map(|it| &it.call.key).collect();
@@ -113,6 +116,11 @@ impl Modules {
     fn installed(&self) -> PathBuf {
         self.root.join(&self.dir).join(".terraform/modules")
     }
+}
+
+/// Terraform fetches everything below a module that it has no record of, even a local one.
+fn is_reached<'a>(call: &Call, recorded: impl IntoIterator<Item = &'a Cached>) -> bool {
+    call.key.rsplit_once('.').is_none_or(|(caller, _)| recorded.into_iter().any(|it| it.call.key == caller))
 }
 
 /// To a registry's exact version, or to a whole commit id. A tag can move.

@@ -35,7 +35,7 @@ impl Checkout {
     pub fn new(job: &Job, may_fetch: bool, log: &StageLog) -> Result<Self> {
         let repo = job.repo()?.clone();
         let (remotes, stack_dir) = (Remotes::new(&job.settings, &repo), job.run.stack.dir.clone());
-        Ok(Self { app: job.app.clone(), repo, remotes, stack_dir, may_fetch, log: log.clone() })
+        Ok(Self { app: job.app.clone(), repo, remotes, stack_dir, may_fetch, log: log.try_clone()? })
     }
 
     /// Blocks.
