@@ -1,5 +1,5 @@
 TARGET_DIR := $(or $(CARGO_TARGET_DIR),target)
-SCRIPTS := $(wildcard scripts/*) .ci/run
+SCRIPTS := $(wildcard scripts/* examples/*/scripts/*) .ci/run
 
 .PHONY: bench-page help demo test
 

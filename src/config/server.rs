@@ -222,7 +222,9 @@ impl Repo {
     /// Changes when the same commit would be planned differently, so that it is planned again.
     pub fn plan_fingerprint(&self) -> String {
         let shaping: Vec<_> = self.environments.iter().map(|each| (&each.name, &each.prefix, &each.state)).collect();
-        hex::encode(Sha256::digest(serde_json::json!([shaping, self.allow, self.check_names, self.policies]).to_string()))
+        hex::encode(Sha256::digest(
+            serde_json::json!([shaping, self.allow, self.check_names, self.policies]).to_string(),
+        ))
     }
 }
 

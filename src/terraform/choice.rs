@@ -9,8 +9,8 @@ use super::Binary;
 use super::version::Version;
 use crate::domain::run::Failure;
 use crate::domain::stack::VERSION_FILE;
-use crate::hcl::calls::Calls;
 use crate::hcl::Tree;
+use crate::hcl::calls::Calls;
 
 /// What a `.terraform-version` says, in tfenv's words.
 enum Wish {
@@ -24,9 +24,7 @@ impl Binary {
     /// The first of `binaries` that suits the stack in `dir` below `root`. Blocks.
     pub fn choose(binaries: &[Self], root: &Path, dir: &str) -> Result<Self> {
         let (wish, mut needs) = match version_file(root, dir)? {
-            Some((path, line)) => {
-                (Wish::parse(&line).with_context(|| path.clone())?, vec![format!("{line} ({path})")])
-            }
+            Some((path, line)) => (Wish::parse(&line).with_context(|| path.clone())?, vec![format!("{line} ({path})")]),
             None => (Wish::Any, Vec::new()),
         };
         let (mut fitting, mut by_flavor) = (Vec::new(), Vec::new());
@@ -125,7 +123,8 @@ mod tests {
 
     #[test]
     fn local_modules_count_and_an_override_replaces() {
-        let main = ("app/main.tf", "terraform {\nrequired_version = \"< 1.6\"\n}\nmodule \"m\" {\nsource = \"./inner\"\n}");
+        let main =
+            ("app/main.tf", "terraform {\nrequired_version = \"< 1.6\"\n}\nmodule \"m\" {\nsource = \"./inner\"\n}");
         let over = ("app/override.tf.json", r#"{"terraform": {"required_version": ">= 1.6"}}"#);
         let inner = ("app/inner/main.tf", "terraform {\nrequired_version = \"> 1.10\"\n}");
         assert_eq!(choose(&[main]), "Terraform v1.5.7");

@@ -74,7 +74,8 @@ impl Modules {
     pub fn save(&self, cache: &Path, restored: &[String]) -> Result<()> {
         let (records, mut cached) = (self.records(), Vec::<Cached>::new());
         for call in self.calls()?.into_iter().filter(|call| call.is_local() || is_pinned(call)) {
-            let record = records.iter().find(|record| record["Key"] == *call.key).filter(|_| is_reached(&call, &cached));
+            let record =
+                records.iter().find(|record| record["Key"] == *call.key).filter(|_| is_reached(&call, &cached));
             cached.extend(record.cloned().map(|record| Cached { call, record }));
         }
         let keys: Vec<_> = cached.iter().filter(|it| !it.call.is_local()).map(|it| &it.call.key).collect();
@@ -152,7 +153,8 @@ mod tests {
         let install = |version| {
             let modules = stack(version);
             fs::create_dir_all(modules.installed().join("net")).unwrap();
-            let manifest = json!({ "Modules": [{ "Key": "net", "Version": "1.2.0", "Dir": ".terraform/modules/net" }] });
+            let manifest =
+                json!({ "Modules": [{ "Key": "net", "Version": "1.2.0", "Dir": ".terraform/modules/net" }] });
             fs::write(modules.installed().join(MANIFEST), manifest.to_string()).unwrap();
             modules.save(&cache, &[]).unwrap();
         };

@@ -56,8 +56,9 @@ impl Checkout {
         self.log.line(&format!("Submodule {path:?}: {url} at {}", short(&submodule.commit)))?;
         let (mirror, runtime) = (self.app.data.submodule_mirror(&self.repo.name, url), Handle::current());
         let entrusted = self.remotes.entrusted(&format!("git::{url}"));
-        let obtained =
-            Mirror::obtain(&mirror, submodule, || runtime.block_on(token(&self.app, entrusted.and(Some(url))?, &self.log)));
+        let obtained = Mirror::obtain(&mirror, submodule, || {
+            runtime.block_on(token(&self.app, entrusted.and(Some(url))?, &self.log))
+        });
         if let (Err(_), Some(github)) = (&obtained, self.app.github()) {
             runtime.block_on(github.forget_git_token(url));
         }

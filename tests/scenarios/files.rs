@@ -65,7 +65,9 @@ async fn the_bundle_keeps_what_the_plan_made_and_nothing_that_is_ignored() {
         .with(".terraformignore", "\u{feff}docs/\r\nbig/\r\n!docs/kept.txt\r\n")
         .with("plans/.terraformignore", "/*.log\n")
         .with("big/video.mp4", "version https://git-lfs.github.com/spec/v1\n");
-    for path in ["docs/kept.txt", "docs/gone.txt", "plans/gone.log", "kept.log", "old/gone.tfstate", "old/.terraform/gone"] {
+    for path in
+        ["docs/kept.txt", "docs/gone.txt", "plans/gone.log", "kept.log", "old/gone.tfstate", "old/.terraform/gone"]
+    {
         files = files.with(path, "text");
     }
     let log = world.api.log(&world.deploy(files).await).await;
@@ -80,7 +82,8 @@ async fn the_bundle_keeps_what_the_plan_made_and_nothing_that_is_ignored() {
 #[tokio::test]
 async fn a_stack_gets_the_binary_that_it_asks_for_and_keeps_it_for_the_apply() {
     let mut world = Setup::new().await.watch_terraform().set("terraform.binaries", [tool("tofu")]).start().await;
-    let requiring = |version| Files::one("plans/versions.tf", &format!("terraform {{\nrequired_version = {version:?}\n}}\n"));
+    let requiring =
+        |version| Files::one("plans/versions.tf", &format!("terraform {{\nrequired_version = {version:?}\n}}\n"));
 
     let refused = world.reaches(&world.push(plans(&resource("web")).and(requiring("~> 1.5.0"))).await, "failed").await;
     for part in ["~> 1.5.0 (plans/versions.tf:2)", "Terraform v1.15.5, OpenTofu v1.11.5", "terraform.binaries"] {

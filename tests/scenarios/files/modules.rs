@@ -48,7 +48,11 @@ async fn a_moved_tag_changes_the_next_plan_but_never_an_apply() {
     let world = World::start().await;
     let lib = Repo::create(&world.setup.scratch.join("shared"), "lib");
     let release = |word: &str| {
-        lib.push(module(word).with("word", word).with("script.tf", &running("cat ${path.module}/word; ls -A ${path.module}")));
+        lib.push(
+            module(word)
+                .with("word", word)
+                .with("script.tf", &running("cat ${path.module}/word; ls -A ${path.module}")),
+        );
         lib.git(&["push", "--force", "origin", "main:refs/tags/v1"]);
     };
     release("as-planned");
@@ -68,7 +72,10 @@ async fn a_pinned_module_is_cached_by_deploys_alone_and_before_their_code_runs()
     let world = Setup::new().await.wrap_terraform(&script).start().await;
     let lib = Repo::create(&world.setup.scratch.join("shared"), "lib");
     let pinning = |commit: Commit| {
-        Files::one("local/main.tf", &calling("lib", &format!("git::file://{}?ref={}", lib.remote.display(), commit.sha)))
+        Files::one(
+            "local/main.tf",
+            &calling("lib", &format!("git::file://{}?ref={}", lib.remote.display(), commit.sha)),
+        )
     };
     world.propose(plans(&calling("local", "../local")).and(pinning(lib.push(module("first"))))).await;
     let cache = world.data("cache/modules/acme/infra/production/plans.tar");
