@@ -41,6 +41,7 @@ impl Modules {
 
     /// Installs the cached modules that are still called in the same words, and gives their keys.
     pub fn restore(&self, cache: &Path) -> Result<Vec<String>> {
+        remove(&self.installed())?;
         let Ok(archive) = File::open(cache) else { return Ok(Vec::new()) };
         let restored = self.unpack(archive);
         if restored.is_err() {
@@ -51,7 +52,6 @@ impl Modules {
     }
 
     fn unpack(&self, archive: File) -> Result<Vec<String>> {
-        remove(&self.installed())?;
         fs::create_dir_all(self.installed())?;
         tar::Archive::new(BufReader::new(archive)).unpack(self.installed())?;
         let cached: Vec<Cached> = serde_json::from_slice(&fs::read(self.installed().join(INDEX))?)?;
@@ -97,9 +97,9 @@ impl Modules {
         Ok(())
     }
 
-    /// A private module's history is none of the plan's business, and would swell the bundle.
+    /// Removes every `.git` in the checkout. A private module's history is none of the plan's business.
     pub fn remove_histories(&self) -> Result<()> {
-        let entries = walkdir::WalkDir::new(self.installed()).contents_first(true).into_iter().flatten();
+        let entries = walkdir::WalkDir::new(&self.root).contents_first(true).into_iter().flatten();
         Ok(entries.filter(|entry| entry.file_name() == ".git").try_for_each(|entry| remove(entry.path()))?)
     }
 

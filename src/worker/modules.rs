@@ -9,11 +9,12 @@ use secrecy::ExposeSecret;
 use super::job::Job;
 use super::{blocking, checkout};
 use crate::artifacts::log::StageLog;
+use crate::artifacts::remove;
 use crate::domain::stack::Flavor;
 use crate::guard::remote::Remotes;
 use crate::hcl::calls::Call;
-use crate::terraform::Session;
 use crate::terraform::modules::Modules;
+use crate::terraform::{Session, leftovers};
 
 const MAX_PRIVATE_REPOSITORIES: usize = 100;
 
@@ -23,8 +24,16 @@ pub async fn install(job: &Job, flavor: Flavor, terraform: &Session, log: &Stage
         return Ok(());
     }
     let cache = job.app.data.module_cache(&job.run.slot());
-    let from = cache.clone();
-    let restored = with(&modules, move |modules| modules.restore(&from)).await?;
+    let (from, workspace) = (cache.clone(), job.workspace.clone());
+    let restored = with(&modules, move |modules| {
+        // Nothing that ran here earlier may have left settings for git, which is about to hold the token.
+        leftovers::check(&workspace, &modules.root.join(&modules.dir))?;
+        remove(&workspace.home())?;
+        std::fs::create_dir(workspace.home())?;
+        modules.remove_histories()?;
+        modules.restore(&from)
+    })
+    .await?;
     if !restored.is_empty() {
         log.line(&format!("Pinned modules from the cache: {}", restored.join(", ")))?;
     }
