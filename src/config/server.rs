@@ -64,6 +64,7 @@ impl Default for Settings {
 #[serde(deny_unknown_fields, default)]
 pub struct TerraformSettings {
     pub binary: Option<PathBuf>,
+    pub binaries: Vec<PathBuf>,
     pub env: Variables,
     pub readable: Vec<PathBuf>,
 }
@@ -96,6 +97,8 @@ pub struct Repo {
     pub admins: Vec<String>,
     #[serde(default)]
     pub allow: Allow,
+    /// False turns the prefix rule off, whatever the repository says.
+    pub check_names: Option<bool>,
     #[serde(default, rename = "policy")]
     pub policies: Vec<Policy>,
     #[serde(default, rename = "environment")]

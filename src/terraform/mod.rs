@@ -2,14 +2,17 @@
 
 pub mod backend;
 mod binary;
+mod choice;
 mod commands;
 pub mod leftovers;
 pub mod outputs;
+pub mod modules;
 pub mod sensitive;
 mod session;
 pub mod show;
 pub mod state;
 pub mod stream;
+mod version;
 
 pub use binary::Binary;
 pub use commands::PlanRequest;

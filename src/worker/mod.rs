@@ -2,11 +2,13 @@
 
 mod apply;
 mod bootstrap;
+mod checkout;
 pub mod dispatch;
 pub mod drift;
 mod fingerprint;
 mod hindrance;
 mod job;
+mod modules;
 mod names;
 pub mod notify;
 mod plan;

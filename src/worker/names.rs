@@ -64,7 +64,7 @@ pub async fn check(job: &Job, flavor: Flavor, rules: &Rules, log: StageLog) -> R
     let summary = match job.run.kind {
         _ if enabled => record(job, checked.report(), &log).await?,
         RunKind::Drift | RunKind::Destroy => "Checked when it was deployed".into(),
-        _ => "Turned off in plangate.toml".into(),
+        _ => "Turned off in the settings".into(),
     };
     Ok((checked, summary))
 }
