@@ -1,0 +1,105 @@
+//! What a command did to a checkout. The daemon is outside the sandbox, so nothing here follows a link.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::fs;
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Result, ensure};
+use sha2::{Digest, Sha256};
+use walkdir::WalkDir;
+
+use crate::artifacts::remove;
+use crate::git::stays_inside;
+
+const MAX_ENTRIES: usize = 400_000;
+const MAX_BYTES: u64 = 4 << 30;
+
+/// Each path of a checkout, with what shows a change to it.
+pub struct Snapshot(BTreeMap<PathBuf, Stamp>);
+
+type Stamp = Option<(u64, u64, i64, i64)>;
+
+/// Paths are relative to the checkout.
+#[derive(Default)]
+pub struct Difference {
+    /// A new directory stands for all that is in it.
+    pub added: BTreeSet<PathBuf>,
+    /// One that was there before, and has been changed or removed.
+    pub altered: Option<PathBuf>,
+}
+
+impl Snapshot {
+    pub fn of(root: &Path) -> Result<Self> {
+        let mut paths = BTreeMap::new();
+        for entry in WalkDir::new(root).min_depth(1) {
+            let entry = entry?;
+            paths.insert(entry.path().strip_prefix(root)?.into(), stamp(&entry.metadata()?));
+        }
+        Ok(Self(paths))
+    }
+
+    pub fn difference(mut self, root: &Path) -> Result<Difference> {
+        let (mut difference, mut walk) = (Difference::default(), WalkDir::new(root).min_depth(1).into_iter());
+        while let Some(entry) = walk.next().transpose()? {
+            let path = entry.path().strip_prefix(root)?;
+            match self.0.remove(path) {
+                Some(before) if before == stamp(&entry.metadata()?) => {}
+                Some(_) => difference.altered = Some(path.into()),
+                None => {
+                    difference.added.insert(path.into());
+                    if entry.file_type().is_dir() {
+                        walk.skip_current_dir();
+                    }
+                }
+            }
+        }
+        Ok(Difference { altered: difference.altered.or(self.0.into_keys().next()), ..difference })
+    }
+}
+
+fn stamp(found: &fs::Metadata) -> Stamp {
+    (!found.is_dir()).then(|| (found.ino(), found.len(), found.mtime(), found.mtime_nsec()))
+}
+
+/// Removes what setup `added`, and holds the rest to the rules of a checkout.
+pub fn tidy(root: &Path, added: &BTreeSet<PathBuf>) -> Result<()> {
+    let (mut entries, mut bytes, mut links) = (0, 0, Vec::new());
+    let mut walk = WalkDir::new(root).min_depth(1).into_iter();
+    while let Some(entry) = walk.next().transpose()? {
+        let (path, kind) = (entry.path().strip_prefix(root)?, entry.file_type());
+        // A ready-made `.terraform` could choose the workspace, the backend or the providers.
+        if added.contains(path) || entry.file_name() == ".terraform" || entry.file_name() == ".git" {
+            if kind.is_dir() {
+                walk.skip_current_dir();
+            }
+            remove(entry.path())?;
+            continue;
+        }
+        ensure!(kind.is_file() || kind.is_dir() || kind.is_symlink(), "{} is not a regular file", path.display());
+        (entries, bytes) = (entries + 1, bytes + entry.metadata()?.len());
+        ensure!(entries <= MAX_ENTRIES, "the rendered checkout has more than {MAX_ENTRIES} files and directories");
+        ensure!(bytes <= MAX_BYTES, "the rendered checkout is larger than {} GiB", MAX_BYTES >> 30);
+        links.extend(kind.is_symlink().then(|| path.to_owned()));
+    }
+    for link in links {
+        let advice = "copy the file instead, or make the link in `setup`";
+        ensure!(stays_inside(root, &link), "{} is a link that leaves the repository; {advice}", link.display());
+    }
+    Ok(())
+}
+
+/// Of the configuration in a root module and below it, which git does not vouch for. Nothing that plangate or `init`
+/// puts there counts.
+pub fn digest(dir: &Path) -> Result<String> {
+    let mut hasher = Sha256::new();
+    for entry in WalkDir::new(dir).sort_by_file_name().into_iter().filter_entry(|it| it.file_name() != ".terraform") {
+        let entry = entry?;
+        let stem = entry.file_name().to_str().and_then(super::configuration_stem);
+        if entry.file_type().is_file() && stem.is_some_and(|stem| !stem.starts_with("zzzz_plangate")) {
+            hasher.update(Sha256::digest(entry.path().strip_prefix(dir)?.as_os_str().as_encoded_bytes()));
+            hasher.update(Sha256::digest(fs::read(entry.path())?));
+        }
+    }
+    Ok(hex::encode(hasher.finalize()))
+}
