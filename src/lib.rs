@@ -8,6 +8,7 @@ mod cli;
 mod config;
 mod daemon;
 mod domain;
+mod generate;
 mod git;
 mod github;
 mod guard;

@@ -58,6 +58,10 @@ impl DataDir {
         self.0.join(format!("mirrors/{repo}.git"))
     }
 
+    pub fn setup_cache(&self, repo: &str) -> PathBuf {
+        self.0.join(format!("setup/{repo}"))
+    }
+
     pub fn local_state(&self, slot: &Slot) -> PathBuf {
         self.0.join(format!("state/{}/{}/{}.tfstate", slot.repo, slot.environment, slot.stack))
     }
@@ -128,6 +132,11 @@ impl RunFiles {
     /// The plan in clear, while the policies judge it.
     pub fn plan_json(&self) -> PathBuf {
         self.scratch().join("plan.json")
+    }
+
+    /// The home and temporary directories of `setup` and `render` commands.
+    pub fn render_workspace(&self) -> Workspace {
+        Workspace(self.scratch().join("render"))
     }
 
     pub fn policy_workspace(&self) -> Workspace {

@@ -6,6 +6,7 @@ use std::process::ExitCode;
 
 use anyhow::{Context, Result, ensure};
 
+use super::preview::Preview;
 use crate::config::baseline;
 use crate::config::layout::{self, Layout};
 use crate::domain::names::{Baseline, Report, Rule};
@@ -81,15 +82,23 @@ impl Check<'_> {
         let flavor = if self.args.opentofu { Flavor::OpenTofu } else { Flavor::Terraform };
         let mut accepted = baseline::read(self.root)?;
         let (mut reports, mut mended, mut newly_accepted) = (Vec::new(), Vec::new(), 0);
-        for stack in self.stacks()? {
-            let (root, prefix, none) = (self.root, self.args.prefix.as_deref(), Baseline::default());
+        let (generated, mut stacks): (Vec<_>, Vec<_>) =
+            self.stacks()?.into_iter().partition(|it| it.generator.is_some());
+        let preview = (!generated.is_empty()).then(|| Preview::of(self.root, is_read_by_check)).transpose()?;
+        let rendered = preview.as_ref().map_or(self.root, |preview| &preview.root);
+        for (preview, stack) in preview.iter().cycle().zip(generated) {
+            stacks.extend(preview.render(stack, flavor, &settings.variable)?);
+        }
+        for stack in stacks {
+            let root = if stack.generator.is_some() { rendered } else { self.root };
+            let (prefix, none) = (self.args.prefix.as_deref(), Baseline::default());
             let bare =
                 Request { root, stack: &stack, flavor, prefix, supplied: &[], settings: &settings, baseline: &none };
             if self.args.write_baseline {
-                newly_accepted += accepted.accept(&stack.dir, &names::check(&bare)?.report().findings);
+                newly_accepted += accepted.accept(stack.root_module(), &names::check(&bare)?.report().findings);
             }
             let request = Request { baseline: &accepted, ..bare };
-            if self.args.fix {
+            if self.args.fix && stack.generator.is_none() {
                 mended.extend(names::fix(&request)?);
             }
             reports.push(names::check(&request)?.report());
@@ -117,7 +126,8 @@ impl Check<'_> {
             eprintln!("Renaming a deployed resource replaces it, and what it holds is lost. Read the plan with care.");
         }
         let passed = report.error_count() == 0;
-        self.print(report)?;
+        // Findings are quoted from the copy, unless `--fix` has left that behind.
+        self.print(report, if mended.is_empty() { rendered } else { self.root })?;
         Ok(if passed { ExitCode::SUCCESS } else { ExitCode::FAILURE })
     }
 
@@ -131,10 +141,10 @@ impl Check<'_> {
         Ok(Layout::read(&self.root.join(self.inside))?.stacks.into_iter().map(from_root).collect())
     }
 
-    fn print(&self, mut report: Report) -> Result<()> {
+    fn print(&self, mut report: Report, root: &Path) -> Result<()> {
         let shown_as = &|file: &str| seen_from(self.inside, file);
         let output = match self.args.format {
-            Format::Text => render::Text { root: self.root, shown_as, colour: true }.render(&report),
+            Format::Text => render::Text { root, shown_as, colour: true }.render(&report),
             Format::Github => render::github(&report),
             Format::Sarif => format!("{:#}\n", render::sarif(&report)),
             Format::Json => {
@@ -147,8 +157,9 @@ impl Check<'_> {
 }
 
 fn is_read_by_check(path: &Path) -> bool {
-    let is_source =
-        path.extension().is_some_and(|it| ["tf", "tofu", "tfvars", "json", "toml"].iter().any(|known| it == *known));
+    let is_source = path
+        .extension()
+        .is_some_and(|it| ["tf", "tofu", "tfvars", "json", "toml", "yaml", "yml"].iter().any(|known| it == *known));
     is_source && !path.iter().any(|part| part == ".terraform" || part == ".git")
 }
 

@@ -5,6 +5,7 @@ mod client;
 mod decide;
 mod logs;
 mod output;
+mod preview;
 mod runs;
 mod serve;
 mod show;

@@ -25,7 +25,8 @@ impl Preview {
     pub fn of(original: &Path, is_source: fn(&Path) -> bool) -> Result<Self> {
         let dir = tempfile::tempdir()?;
         let root = dir.path().canonicalize()?;
-        let is_wanted = |it: &walkdir::DirEntry| it.path() != root && !SKIPPED.iter().any(|name| it.file_name() == *name);
+        let is_wanted =
+            |it: &walkdir::DirEntry| it.path() != root && !SKIPPED.iter().any(|name| it.file_name() == *name);
         for entry in WalkDir::new(original).min_depth(1).into_iter().filter_entry(is_wanted).flatten() {
             let (path, kind) = (entry.path().strip_prefix(original)?, entry.file_type());
             if kind.is_dir() {

@@ -30,18 +30,20 @@ pub struct Allow {
     pub modules: Option<Vec<String>>,
     /// Whether a pull request may use `external`, which runs any program while planning.
     pub external: bool,
+    /// Whether a stack may have `render` and `setup` commands.
+    pub render: bool,
 }
 
 impl Default for Allow {
     fn default() -> Self {
         let providers = ["hashicorp/*", "azure/*", "microsoft/*", "aztfmod/azurecaf"].map(String::from).into();
-        Self { providers, modules: None, external: false }
+        Self { providers, modules: None, external: false, render: false }
     }
 }
 
 impl Allow {
     pub fn everything() -> Self {
-        Self { providers: vec!["*".into()], modules: Some(vec!["*".into()]), external: true }
+        Self { providers: vec!["*".into()], modules: Some(vec!["*".into()]), external: true, render: true }
     }
 }
 

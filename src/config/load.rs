@@ -42,6 +42,7 @@ impl Settings {
         }
         resolve_all("terraform.env", &mut self.terraform.env, base)?;
         anchor(&mut self.terraform.readable, base);
+        anchor(&mut self.render.readable, base);
         if let Some(binary) = self.terraform.binary.as_mut().filter(|binary| binary.components().count() > 1) {
             *binary = base.join(&binary);
         }

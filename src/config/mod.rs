@@ -1,6 +1,7 @@
 //! Settings: the server's and a repository's.
 
 pub mod baseline;
+mod generator;
 pub mod guard;
 mod interval;
 pub mod layout;

@@ -29,6 +29,7 @@ pub struct Settings {
     pub timeouts: super::timeouts::Timeouts,
     pub sandbox: SandboxMode,
     pub terraform: TerraformSettings,
+    pub render: super::generator::RenderSettings,
     pub github: Option<GitHubSettings>,
     #[serde(rename = "repo")]
     pub repos: Vec<Repo>,
@@ -52,6 +53,7 @@ impl Default for Settings {
             timeouts: Default::default(),
             sandbox: SandboxMode::default(),
             terraform: TerraformSettings::default(),
+            render: Default::default(),
             github: None,
             repos: Vec::new(),
             notify: Vec::new(),
@@ -191,7 +193,8 @@ impl Settings {
             .flatten()
         });
         let environments = self.repos.iter().flat_map(|repo| &repo.environments);
-        let variables = environments.flat_map(|each| [&each.env, &each.apply_env]).chain([&self.terraform.env]);
+        let variables =
+            environments.flat_map(|each| [&each.env, &each.apply_env]).chain([&self.terraform.env, &self.render.env]);
         let secrets = variables.flat_map(Variables::secrets).chain(github).chain(&self.database);
         secrets.chain(self.notify.iter().flat_map(Receiver::secrets))
     }
@@ -200,6 +203,12 @@ impl Settings {
     pub fn plan_env(&self, environment: &Environment) -> BTreeMap<String, String> {
         let path = std::env::var("PATH").map(|path| ("PATH".to_owned(), path));
         path.into_iter().chain(self.terraform.env.exposed()).chain(environment.env.exposed()).collect()
+    }
+
+    /// The variables of `setup` and `render` commands.
+    pub fn render_env(&self) -> BTreeMap<String, String> {
+        let path = std::env::var("PATH").map(|path| ("PATH".to_owned(), path));
+        path.into_iter().chain(self.render.env.exposed()).collect()
     }
 
     /// Terraform's variables for an apply, and for the daemon's own work on state.

@@ -6,6 +6,7 @@ pub mod backend;
 pub mod changes;
 pub mod fingerprint;
 pub mod gate;
+pub mod generator;
 pub mod identity;
 pub mod lock;
 pub mod names;

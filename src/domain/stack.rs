@@ -4,6 +4,8 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
 
+use super::generator::Generator;
+
 /// The reserved name, and the directory, of the stack that creates the state storage.
 pub const BOOTSTRAP: &str = "bootstrap";
 
@@ -13,6 +15,7 @@ pub struct Stack {
     pub name: String,
     /// Relative to the repository's root, with `/` between parts; `.` for the root itself.
     pub dir: String,
+    pub generator: Option<Generator>,
     /// The stacks that are applied first, those of `inputs` among them.
     pub depends_on: BTreeSet<String>,
     /// By variable.
@@ -36,6 +39,11 @@ impl Stack {
 
     pub fn var_files_in(&self, environment: &str) -> impl Iterator<Item = &String> {
         ["*", environment].map(|key| self.var_files.get(key)).into_iter().flatten().flatten()
+    }
+
+    /// Where Terraform runs: `dir`, except for a stack of a CDK app.
+    pub fn root_module(&self) -> &str {
+        self.generator.as_ref().and_then(Generator::part).map_or(&self.dir, |part| &part.dir)
     }
 
     pub fn is_bootstrap(&self) -> bool {

@@ -12,6 +12,7 @@ use utoipa::ToSchema;
 #[serde(rename_all = "snake_case")]
 pub enum StageName {
     Checkout,
+    Render,
     Names,
     Validate,
     Plan,

@@ -93,7 +93,8 @@ impl Cache {
         header.set_size(label.len().try_into()?);
         archive.append_data(&mut header, "label", label.as_slice())?;
 
-        let in_home = from.home.read_dir()?.flatten().filter(|it| !DOWNLOADS.iter().any(|name| it.file_name() == *name));
+        let in_home =
+            from.home.read_dir()?.flatten().filter(|it| !DOWNLOADS.iter().any(|name| it.file_name() == *name));
         let tops = added.iter().map(|path| ("tree", &from.tree, from.tree.join(path)));
         let mut bytes = 0;
         for (place, base, top) in tops.chain(in_home.map(|entry| ("home", &from.home, entry.path()))) {
@@ -119,7 +120,8 @@ fn unpack(file: File, to: &Places) -> Result<Option<BTreeSet<PathBuf>>> {
     let Label { made_in, added } = serde_json::from_reader(entries.next().context("it is empty")??)?;
     // Since then, a commit may have put something of its own there, or moved the directory.
     let is_free = |path: PathBuf| {
-        path.symlink_metadata().is_err() && path.parent().is_some_and(|it| it.canonicalize().is_ok_and(|real| real == it))
+        path.symlink_metadata().is_err()
+            && path.parent().is_some_and(|it| it.canonicalize().is_ok_and(|real| real == it))
     };
     if !added.iter().all(|path| is_free(to.tree.join(path))) {
         return Ok(None);

@@ -103,6 +103,11 @@ impl Project {
             let adopted = adopt(root, app, &manifest, entry, stack).and_then(|it| add_files(root, name, it));
             stacks.push(adopted.with_context(|| format!("the CDK stack {name:?}"))?);
         }
+        let overrides = below(&app.dir, "overrides");
+        for entry in root.join(&overrides).read_dir().into_iter().flatten().flatten().filter(|it| it.path().is_dir()) {
+            let name = entry.file_name().to_string_lossy().into_owned();
+            ensure!(manifest.stacks.contains_key(&name), "{overrides}/{name} is named for no stack of the CDK app");
+        }
         Ok(Some(stacks))
     }
 
@@ -171,7 +176,8 @@ fn add_files(root: &Path, name: &str, Synthesized { stack, mut warnings }: Synth
         if is_override(&file) || is_values || [".terraform.lock.hcl", ".terraform-version"].contains(&file.as_str()) {
             copy(&stack.dir, &file)?;
         } else if configuration_stem(&file).is_some() {
-            warnings.push(format!("{} is not part of this stack. To add it, move it to {own}/.", below(&stack.dir, &file)));
+            warnings
+                .push(format!("{} is not part of this stack. To add it, move it to {own}/.", below(&stack.dir, &file)));
         }
     }
     files_in(root.join(&own)).iter().try_for_each(|file| copy(&own, file))?;

@@ -71,7 +71,7 @@ fn write(path: &Path, mode: i32, content: &[u8]) -> Result<()> {
 }
 
 /// Follows `link` as the kernel would. `canonicalize` will not do: it fails on a link to a file not made yet.
-fn stays_inside(root: &Path, link: &Path) -> bool {
+pub fn stays_inside(root: &Path, link: &Path) -> bool {
     let (mut at, mut rest, mut hops) = (PathBuf::new(), link.to_owned(), 0);
     loop {
         let mut parts = rest.components();

@@ -15,6 +15,7 @@ use secrecy::{ExposeSecret, SecretString};
 
 use crate::artifacts::remove;
 use crate::domain::revision::{Commit, History};
+pub use checkout::stays_inside;
 
 pub struct Mirror(Repository);
 

@@ -44,6 +44,13 @@ pub fn sandbox(settings: &Settings, env: &BTreeMap<String, String>, own: &[PathB
     Ok(Some(Sandbox { readable, writable: SINKS.map(PathBuf::from).into() }))
 }
 
+/// For `setup` and `render` commands. They get none of `terraform.readable`, which may hold a token.
+pub fn for_generators(settings: &Settings, env: &BTreeMap<String, String>) -> Result<Option<Sandbox>> {
+    let mut settings = settings.clone();
+    settings.terraform.readable.clone_from(&settings.render.readable);
+    sandbox(&settings, env, &[])
+}
+
 /// What an admin should know about the sandbox. Fails if it is required and the kernel falls short by `gap`.
 pub fn review(settings: &Settings, gap: Option<&str>) -> Result<Option<String>> {
     require(settings.sandbox, gap)?;

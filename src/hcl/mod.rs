@@ -8,12 +8,14 @@ mod module;
 mod native;
 pub mod needs;
 mod newlines;
+mod outline;
 mod source;
 pub mod syntax;
 
 pub use backend::declared_backend;
 pub use cli_config::CliConfig;
 pub use module::{Module, variable_files};
+pub use outline::outline;
 pub use source::{Place, Tree, Unreadable};
 
 const STACK_BYTES: usize = 256 << 20;

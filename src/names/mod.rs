@@ -59,8 +59,8 @@ pub struct Checked {
 pub fn check(request: &Request) -> Result<Checked> {
     hcl::with_deep_stack(|| {
         let tree = Tree::confined(request.root)?;
-        let cannot_read = || format!("cannot read the stack in {}", request.stack.dir);
-        let dir = tree.real_path(&request.stack.dir).with_context(cannot_read)?;
+        let cannot_read = || format!("cannot read the stack in {}", request.stack.root_module());
+        let dir = tree.real_path(request.stack.root_module()).with_context(cannot_read)?;
         let module = Module::load(&tree, &dir, request.flavor).with_context(cannot_read)?;
         let mut checked = Checked {
             declared_in: module.blocks().map(|(name, block)| (name.into(), block.place.source.path.clone())).collect(),
@@ -78,7 +78,7 @@ pub fn check(request: &Request) -> Result<Checked> {
             }
             checked.judge(request, Evaluator::new(request, &tree, module, given));
         }
-        Ok(Checked { dir: request.stack.dir.clone(), ..checked })
+        Ok(Checked { dir: request.stack.root_module().into(), ..checked })
     })
 }
 

@@ -118,6 +118,11 @@ impl Session {
         }
     }
 
+    /// Like [`Self::follow`], for a program that is not Terraform.
+    pub async fn log_output(&self, process: &Process, log: &StageLog) -> Result<Exit> {
+        Ok(self.follow(process, Output::Log, log).await?.exit)
+    }
+
     /// Logs the process's output from its beginning until it ends.
     pub(super) async fn follow(&self, process: &Process, output: Output, log: &StageLog) -> Result<Finished> {
         let mut renderer = Renderer::new(self.masker.clone());

@@ -11,12 +11,14 @@ use sha2::{Digest, Sha256};
 use super::blocking;
 use super::job::Job;
 use crate::config::layout;
+use crate::generate::output;
 use crate::git::Mirror;
 
 /// After `init`, which fetches the modules and providers, and before the plan, which may write files of its own.
 pub async fn of_inputs(job: &Job, program: &str) -> Result<BTreeMap<String, String>> {
     let (source, mirror) = (job.run.source().clone(), job.app.data.mirror(job.run.repo()));
     let (dir, checkout, program) = (job.run.stack.dir.clone(), job.stack_dir(), program.to_owned());
+    let is_generated = job.run.stack.generator.is_some();
     blocking(move || {
         let mirror = Mirror::open(&mirror)?;
         let mut inputs =
@@ -27,6 +29,9 @@ pub async fn of_inputs(job: &Job, program: &str) -> Result<BTreeMap<String, Stri
             ("(providers)".into(), digest_below(&checkout.join(".terraform.lock.hcl"))?),
             ("(remote modules)".into(), digest_below(&checkout.join(".terraform/modules"))?),
         ]);
+        if is_generated {
+            inputs.insert("(generated files)".into(), output::digest(&checkout)?);
+        }
         Ok(inputs)
     })
     .await

@@ -42,7 +42,7 @@ impl Job {
     }
 
     pub fn stack_dir(&self) -> PathBuf {
-        self.workspace.tree().join(&self.run.stack.dir)
+        self.workspace.tree().join(self.run.stack.root_module())
     }
 
     pub fn providers_dir(&self) -> PathBuf {

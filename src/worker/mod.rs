@@ -11,6 +11,7 @@ pub mod notify;
 mod plan;
 mod policies;
 mod remedy;
+mod render;
 pub mod report;
 mod schedule;
 mod state;

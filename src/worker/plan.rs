@@ -7,6 +7,7 @@ use serde_json::Map;
 
 use super::job::Job;
 use super::names::{self, Rules};
+use super::render::{self, Rendered};
 use super::{blocking, bootstrap, fingerprint, hindrance, policies, state};
 use crate::artifacts::bundle::{self, Manifest};
 use crate::artifacts::log::StageLog;
@@ -42,22 +43,34 @@ struct Plan {
     fingerprint: Fingerprint,
     /// None if there is nothing to change.
     sealed: Option<PlanSummary>,
-    /// From policies.
+    /// From policies and generators.
     warnings: Vec<String>,
 }
 
 async fn stages(job: &Job) -> Result<()> {
     if !forks::may_be_planned(&mut job.app.store.read().await?, &job.run).await? {
         let rules = stage(job, StageName::Checkout, |log| checkout(job, log)).await?;
-        let flavor = Binary::presumed_flavor(&job.settings.terraform);
-        stage(job, StageName::Names, |log| names::check(job, flavor, &rules, log)).await?;
+        // A generated stack has no names until it is rendered.
+        if job.run.stack.generator.is_none() {
+            let flavor = Binary::presumed_flavor(&job.settings.terraform);
+            stage(job, StageName::Names, |log| names::check(job, flavor, &rules, log)).await?;
+        }
         return Ok(forks::hold(&job.app, &job.run).await?);
     }
     let (binary, rules) = stage(job, StageName::Checkout, |log| checkout_for_terraform(job, log)).await?;
+    let mut remark = None;
+    if let Some(generator) = &job.run.stack.generator {
+        match stage(job, StageName::Render, |log| render::render(job, generator, &rules, log)).await? {
+            Rendered::Module(notice) => remark = notice,
+            Rendered::Stacks(stacks) => return render::hand_over(job, stacks).await,
+        }
+    }
     let checked = stage(job, StageName::Names, |log| names::check(job, binary.flavor, &rules, log)).await?;
     let mut terraform = job.planning_session(&binary.path)?;
-    let notice = stage(job, StageName::Validate, |log| validate(job, &binary, &mut terraform, log)).await?;
-    let plan = stage(job, StageName::Plan, |log| make_plan(job, &binary, &mut terraform, &rules, checked, log)).await?;
+    let notice = stage(job, StageName::Validate, |log| validate(job, &binary, &mut terraform, &rules, log)).await?;
+    let mut plan =
+        stage(job, StageName::Plan, |log| make_plan(job, &binary, &mut terraform, &rules, checked, log)).await?;
+    plan.warnings.extend(remark);
     conclude(job, plan, notice).await
 }
 
@@ -133,10 +146,11 @@ async fn validate(
     job: &Job,
     binary: &Binary,
     terraform: &mut Session,
+    rules: &Rules,
     log: StageLog,
 ) -> Result<(Option<String>, String)> {
     let (root, dir, flavor, env) =
-        (job.workspace.tree(), job.run.stack.dir.clone(), binary.flavor, terraform.env.clone());
+        (job.workspace.tree(), job.run.stack.root_module().to_owned(), binary.flavor, terraform.env.clone());
     let secrets = blocking(move || sensitive::in_variables(&root, &dir, flavor, &env)).await?;
     terraform.masker = terraform.masker.with(secrets);
     inspect(job, binary, Inspection::before_init).await?;
@@ -148,6 +162,7 @@ async fn validate(
         inspected => initialized.and(inspected)?,
     }
     state.confirm(&job.stack_dir())?;
+    render::after_init(job, binary.flavor, rules).await?;
     terraform.validate(&log).await?;
     log.line("The configuration is valid.")?;
     Ok((state.notice, binary.version.clone()))
@@ -160,7 +175,7 @@ async fn inspect(job: &Job, binary: &Binary, check: fn(&Inspection) -> Result<()
         is_pull: job.run.source().run_kind() == RunKind::Pull,
         flavor: binary.flavor,
         root: job.workspace.tree(),
-        dir: job.run.stack.dir.clone(),
+        dir: job.run.stack.root_module().to_owned(),
     };
     blocking(move || check(&inspection)).await
 }

@@ -162,7 +162,13 @@ async fn set_up(job: &Job, recipe: &Recipe, log: &StageLog) -> Result<BTreeSet<P
 }
 
 /// It gets no credentials, and a home of its own: a file in Terraform's could configure the plan that follows.
-async fn run(job: &Job, key: &str, command: &[String], mut env: BTreeMap<String, String>, log: &StageLog) -> Result<()> {
+async fn run(
+    job: &Job,
+    key: &str,
+    command: &[String],
+    mut env: BTreeMap<String, String>,
+    log: &StageLog,
+) -> Result<()> {
     log.line(&job.masker.mask_printable(&format!("$ {}", command.join(" "))))?;
     let (tree, scratch) = (job.workspace.tree(), job.files.render_workspace());
     let text = |path: PathBuf| path.to_string_lossy().into_owned();

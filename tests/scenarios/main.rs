@@ -13,6 +13,7 @@ mod containment;
 mod credentials;
 mod deploys;
 mod failures;
+mod generated;
 mod logins;
 mod names;
 mod pages;

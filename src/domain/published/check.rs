@@ -43,7 +43,7 @@ impl Check {
         // Later stages run providers, whose summaries can hold anything.
         let is_invalid = stages.iter().any(|it| it.name == StageName::Validate && it.status == StageStatus::Failed);
         let lines = run.error.iter().filter(|_| is_invalid).flat_map(|error| error.lines());
-        let errors: Vec<_> = lines.filter_map(|line| validation_error(&run.stack.dir, line)).collect();
+        let errors: Vec<_> = lines.filter_map(|line| validation_error(run.stack.root_module(), line)).collect();
 
         let mut page = Page::new(LIMIT);
         page.paragraph(&format!("{} [See the run]({public_url}{}).", code(&status.description), status.path));

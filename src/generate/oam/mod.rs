@@ -96,7 +96,8 @@ impl Root<'_> {
         let mut call = literal(&properties.into(), variable);
         for input in &component.inputs {
             let key = input.parameter_key.strip_prefix("properties.").unwrap_or(&input.parameter_key);
-            let place = place_of(&mut call, key).with_context(|| format!("its properties have no place for {key:?}"))?;
+            let place =
+                place_of(&mut call, key).with_context(|| format!("its properties have no place for {key:?}"))?;
             *place = self.reference(&input.from)?.into();
         }
         for key in call.as_object().into_iter().flat_map(Map::keys) {
@@ -109,7 +110,10 @@ impl Root<'_> {
             call[variable] = format!("${{var.{variable}}}").into();
         }
         for other in &component.depends_on {
-            ensure!(self.components.iter().any(|it| it.name == *other), "it depends on {other:?}, which is no component");
+            ensure!(
+                self.components.iter().any(|it| it.name == *other),
+                "it depends on {other:?}, which is no component"
+            );
         }
         if !component.depends_on.is_empty() {
             call["depends_on"] = component.depends_on.iter().map(|other| format!("module.{other}")).collect();
@@ -123,7 +127,8 @@ impl Root<'_> {
             let block = declared("output", from);
             ensure!(!matches!(block, Some(None)), "{:?} has no output {from:?}", component.definition);
             let sensitive = block.flatten().and_then(|it| it.body.value("sensitive"));
-            let (sensitive, value) = (!matches!(sensitive, None | Some(Expr::Bool(false))), self.reference(&output.name)?);
+            let (sensitive, value) =
+                (!matches!(sensitive, None | Some(Expr::Bool(false))), self.reference(&output.name)?);
             self.config["output"][&output.name] = json!({ "value": value, "sensitive": sensitive });
         }
         Ok(())
@@ -213,7 +218,9 @@ fn output_name(value_from: &str) -> Result<&str> {
     let name = value_from.trim().strip_prefix("output.status.apply.outputs").and_then(|it| it.strip_suffix(".value"));
     let name = name.map_or(value_from, |name| name.trim_matches(['.', '[', ']', '"']));
     let advice = "write the name of a Terraform output, or output.status.apply.outputs.NAME.value";
-    require_identifier(name).ok().with_context(|| format!("the valueFrom {value_from:?} has no meaning here; {advice}"))?;
+    require_identifier(name)
+        .ok()
+        .with_context(|| format!("the valueFrom {value_from:?} has no meaning here; {advice}"))?;
     Ok(name)
 }
 

@@ -1,0 +1,63 @@
+//! The real `cdktn` and `cdktf` packages.
+
+use super::*;
+
+#[tokio::test]
+async fn the_cdk_example_goes_from_push_to_applied() {
+    // The lock file's own packages, checked against its hashes, from the archives that are installed.
+    let mut lock: Value = serde_json::from_str(&example_file("cdk/app/package-lock.json")).unwrap();
+    for name in ["cdktn", "constructs"] {
+        let package = &mut lock["packages"][format!("node_modules/{name}")];
+        let archive = tools_dir().join(format!("cdk/{name}-{}.tgz", package["version"].as_str().unwrap()));
+        package["resolved"] = format!("file:{}", archive.display()).into();
+    }
+    let world = allowing_commands().await.start().await;
+    let commit = world.push(example("cdk").with("app/package-lock.json", &lock.to_string())).await;
+
+    let app = world.reaches(commit.stack("app"), "no_changes").await;
+    assert_contains(app.notice.as_ref().unwrap(), "app-network, app-web");
+    assert_contains(&world.api.log(&app).await, "Setup: cached");
+    world.reaches(commit.stack("app-web"), "waiting").await;
+    world.api.apply(commit.stack("app-network")).await;
+    let web = world.api.apply(commit.stack("app-web")).await;
+
+    assert_contains(&world.api.log(&web).await, "Setup: taken from the cache");
+    assert_eq!(applied(&world, "app-web", "site", "input"), json!({ "name": "prod-site", "subnet": "prod-subnet" }));
+    assert_eq!(applied(&world, "app-web", "site", "triggers_replace"), "generation-1");
+}
+
+const SECRET_ACROSS_STACKS: &str = r#"
+const cdk = require("cdktf");
+const app = new cdk.App();
+const data = (stack, input) => {
+  const resource = new cdk.TerraformResource(stack, "it", { terraformResourceType: "terraform_data" });
+  resource.addOverride("input", input);
+  return resource;
+};
+const vault = new cdk.TerraformStack(app, "Key.Vault");
+const password = new cdk.TerraformVariable(vault, "password", { type: "string", sensitive: true });
+const key = data(vault, "key");
+const user = new cdk.TerraformStack(app, "user");
+data(user, [password.stringValue, app.node.tryGetContext("size")]).dependsOn = [key.fqn];
+cdk.Annotations.of(user).addWarning("mind the gap");
+app.synth();
+"#;
+
+#[tokio::test]
+async fn cdktf_passes_a_secret_between_stacks_and_it_stays_hidden() {
+    let setup = allowing_commands().await.set("render.env.NODE_PATH", tools_dir().join("cdk/node_modules"));
+    let world = setup.start().await;
+    let files = Files::one("plangate.toml", "[[stack]]\nname = 'cdk'\ndir = '.'\nrender = ['node', 'main.js']")
+        .with("main.js", SECRET_ACROSS_STACKS)
+        .with("cdktf.json", r#"{ "output": "build", "context": { "size": "large" } }"#)
+        .with("overrides/Key.Vault/secret.auto.tfvars", "password = \"correct-horse-battery\"");
+    let commit = world.push(files).await;
+    world.api.apply(commit.stack("cdk-key-vault")).await;
+    let user = world.api.apply(commit.stack("cdk-user")).await;
+
+    assert_eq!(applied(&world, "cdk-user", "it", "input"), json!(["correct-horse-battery", "large"]));
+    assert_contains(&world.api.log(&user).await, "CDK warns about user: mind the gap");
+    for part in ["/plan", "/log"] {
+        assert_lacks(&world.api.get(&user.api(part)).await.ok().text, "correct-horse");
+    }
+}
