@@ -2,6 +2,7 @@
 
 pub mod baseline;
 mod collisions;
+mod generator;
 pub mod guard;
 mod interval;
 pub mod layout;

@@ -8,6 +8,7 @@ pub mod drift;
 pub mod fingerprint;
 pub mod gate;
 pub mod graph;
+pub mod generator;
 pub mod identity;
 pub mod lock;
 pub mod names;

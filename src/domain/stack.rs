@@ -4,6 +4,8 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
 
+use super::generator::Generator;
+
 /// The reserved name, and the directory, of the stack that creates the state storage.
 pub const BOOTSTRAP: &str = "bootstrap";
 
@@ -16,6 +18,7 @@ pub struct Stack {
     pub name: String,
     /// Relative to the repository's root, with `/` between parts; `.` for the root itself.
     pub dir: String,
+    pub generator: Option<Generator>,
     /// The stacks that are applied first, those of `inputs` among them.
     pub depends_on: BTreeSet<String>,
     /// By variable.
@@ -77,6 +80,11 @@ impl Stack {
             (shared, own_files, stack.var_sources.get(environment).cloned())
         };
         self.sources.is_some() && as_seen(self) == as_seen(earlier)
+    }
+
+    /// Where Terraform runs: `dir`, except for a stack of a CDK app.
+    pub fn root_module(&self) -> &str {
+        self.generator.as_ref().and_then(Generator::part).map_or(&self.dir, |part| &part.dir)
     }
 
     pub fn is_bootstrap(&self) -> bool {

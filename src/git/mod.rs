@@ -20,6 +20,7 @@ pub use self::submodules::{Submodule, Submodules};
 use crate::artifacts::remove;
 use crate::domain::revision::{Commit, History};
 use crate::domain::stack::Listing;
+pub use checkout::stays_inside;
 
 pub struct Mirror(Repository);
 

@@ -10,6 +10,7 @@ use sha2::{Digest, Sha256};
 use super::blocking;
 use super::job::Job;
 use crate::config::{Repo, layout};
+use crate::generate::output;
 use crate::git::Mirror;
 use crate::service::App;
 use crate::terraform::Binary;
@@ -20,6 +21,7 @@ pub async fn of_inputs(job: &Job, program: &str) -> Result<BTreeMap<String, Stri
     let (dir, checkout, program) = (job.run.stack.dir.clone(), job.stack_dir(), program.to_owned());
     let also: Vec<_> =
         job.run.stack.var_files_in(&job.run.environment).cloned().chain([layout::FILE_NAME.into()]).collect();
+    let is_generated = job.run.stack.generator.is_some();
     blocking(move || {
         let mirror = Mirror::open(&mirror)?;
         let mut inputs = mirror.tree(&source.commit, source.base.as_deref())?.inputs(&dir, &also)?;
@@ -29,6 +31,9 @@ pub async fn of_inputs(job: &Job, program: &str) -> Result<BTreeMap<String, Stri
             ("(providers)".into(), digest_below(&checkout.join(".terraform.lock.hcl"))?),
             ("(remote modules)".into(), digest_below(&checkout.join(".terraform/modules"))?),
         ]);
+        if is_generated {
+            inputs.insert("(generated files)".into(), output::digest(&checkout)?);
+        }
         Ok(inputs)
     })
     .await

@@ -14,6 +14,7 @@ pub mod notify;
 mod plan;
 mod policies;
 mod remedy;
+mod render;
 pub mod report;
 mod schedule;
 mod sources;

@@ -14,6 +14,7 @@ mod credentials;
 mod deploys;
 mod failures;
 mod files;
+mod generated;
 mod logins;
 mod names;
 mod pages;
