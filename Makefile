@@ -1,7 +1,7 @@
 TARGET_DIR := $(or $(CARGO_TARGET_DIR),target)
 SCRIPTS := $(wildcard scripts/*) .ci/run
 
-.PHONY: bench-page help demo test
+.PHONY: bench-page chaos help demo test
 
 help: ## List these targets
 	@sed -n 's/^\([a-z-]*\):.*## /make \1\t/p' $(MAKEFILE_LIST)
@@ -18,6 +18,10 @@ test: ## Install the tools, then run every check and test
 	cargo clippy --locked --all-targets -- -D warnings
 	.tools/bin/shellcheck $(SCRIPTS)
 	cargo test --locked
+
+chaos: ## Deploy through 200 kills and outages; CHAOS_SEED and CHAOS_FAULTS vary it
+	@scripts/install-tools
+	CHAOS_FAULTS=$(or $(CHAOS_FAULTS),200) cargo test --locked --test scenarios chaos:: -- --nocapture
 
 bench-page: ## Time the page of a plan with 5,000 changes
 	@scripts/install-tools

@@ -4,6 +4,7 @@
 //! |---|---|
 //! | `alive` | locked for as long as the supervisor lives; unlike a process id, it is never reused |
 //! | `running` | the same for the program, which could let go of a lock that it shared |
+//! | `pid` | the program's id, and its group's; used only while `running` is locked and `alive` is not |
 //! | `sandbox` | what the program is confined to, if anything |
 //! | `stdout`, `stderr` | its output; a pipe would kill it when the daemon died |
 //! | `interrupt`, `kill` | requests to the supervisor |
@@ -21,6 +22,7 @@ use std::sync::LazyLock;
 use std::time::Duration;
 
 use anyhow::{Context, Result};
+use rustix::process::{Pid, Signal, kill_process, kill_process_group};
 use serde::{Deserialize, Serialize};
 
 pub use sandbox::{Sandbox, kernel_gap};
@@ -103,10 +105,19 @@ impl Process {
     /// None while it runs.
     pub fn exit(&self) -> Option<Exit> {
         // In this order: the status is written before the lock is let go.
-        let is_locked = |name| File::open(self.0.join(name)).is_ok_and(|file| file.try_lock_shared().is_err());
-        let is_alive = is_locked("alive") || is_locked("running");
+        let is_alive = self.is_locked("alive") || self.is_locked("running");
         let recorded = fs::read(self.0.join("exit")).ok().and_then(|bytes| serde_json::from_slice(&bytes).ok());
         recorded.or((!is_alive).then_some(Exit::Lost))
+    }
+
+    fn is_locked(&self, name: &str) -> bool {
+        File::open(self.0.join(name)).is_ok_and(|file| file.try_lock_shared().is_err())
+    }
+
+    /// The program, if it has outlived its supervisor, so that nobody reads requests.
+    fn orphan(&self) -> Option<Pid> {
+        let pid = Pid::from_raw(fs::read_to_string(self.0.join("pid")).ok()?.parse().ok()?)?;
+        (!self.is_locked("alive") && self.is_locked("running")).then_some(pid)
     }
 
     pub async fn wait(&self) -> Exit {
@@ -120,11 +131,20 @@ impl Process {
 
     /// Sends one SIGINT, however often it is called: a second would make Terraform leave without saving.
     pub fn interrupt(&self) -> io::Result<()> {
-        fs::write(self.0.join("interrupt"), "")
+        let request = self.0.join("interrupt");
+        let orphan = self.orphan().filter(|_| !request.exists());
+        fs::write(request, "")?;
+        if let Some(pid) = orphan {
+            kill_process(pid, Signal::INT).ok();
+        }
+        Ok(())
     }
 
     /// Ends its whole process group at once.
     pub fn kill(&self) -> io::Result<()> {
+        if let Some(pid) = self.orphan() {
+            kill_process_group(pid, Signal::KILL).ok();
+        }
         fs::write(self.0.join("kill"), "")
     }
 

@@ -57,6 +57,8 @@ async fn run(dir: &Path, program: &Path, args: &[OsString]) -> Result<Exit> {
     let child = command.args(args).stdin(new_lock(&dir.join("running"))?).process_group(0).spawn();
     let mut child = child.with_context(|| format!("cannot run {}", program.display()))?;
     let pid = child.id().and_then(|id| Pid::from_raw(id.try_into().ok()?)).context("the program has no process id")?;
+    // The program runs already, so nothing may fail here.
+    fs::write(dir.join("pid"), pid.to_string()).ok();
     let mut interrupted = false;
     let status = loop {
         if let Ok(status) = tokio::time::timeout(TICK, child.wait()).await {

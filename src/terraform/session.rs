@@ -59,7 +59,10 @@ impl Finished {
             _ if !lines.is_empty() => {}
             Exit::Code(code) => lines.push(format!("Terraform ended with status {code}; see the log")),
             Exit::Signal(signal) => lines.push(format!("Terraform was killed by signal {signal}")),
-            Exit::Lost => lines.push("Terraform is gone, and how it ended was not recorded".into()),
+            Exit::Lost => lines.push(
+                "Terraform is gone, and how it ended was not recorded. Programs that it started may still be running"
+                    .into(),
+            ),
         }
         lines.join("\n")
     }
@@ -90,9 +93,9 @@ impl Session {
             let depth = self.dir.strip_prefix(self.workspace.root())?.iter().filter(|part| *part != ".").count();
             env.insert("PLUGIN_UNIX_SOCKET_DIR".into(), "../".repeat(depth) + "tmp");
             env.insert("TMPDIR".into(), self.workspace.tmp().to_string_lossy().into());
-            // What one run could write there, the next would execute.
-            env.remove("TF_PLUGIN_CACHE_DIR");
         }
+        // What one run could write there, the next would execute; and two at once corrupt it.
+        env.remove("TF_PLUGIN_CACHE_DIR");
         let sandbox =
             self.sandbox.clone().map(|it| it.reading([self.binary.clone()]).writing([self.workspace.root().into()]));
         let process = self.process(step);

@@ -70,9 +70,10 @@ pub async fn find(job: &Job) -> Option<Event> {
     Some(Event::Defer { cause, notice: notice.into() })
 }
 
-/// Looks once on behalf of a run that has been deferred.
+/// Looks once on behalf of a run that has been deferred or interrupted.
 pub async fn look_again(job: &Job) -> Result<()> {
     match find(job).await {
+        _ if job.run.state == RunState::Interrupted => Ok(()),
         Some(Event::Defer { cause, .. }) if job.run.cause == Some(cause) => Ok(()),
         other => job.conclude(other.unwrap_or(Event::Resume)).await,
     }

@@ -15,7 +15,7 @@ use crate::domain::audit::DAEMON;
 use crate::domain::changes::Changes;
 use crate::domain::fingerprint::Fingerprint;
 use crate::domain::revision::short;
-use crate::domain::run::{Failure, PlanSummary, RunKind, RunState};
+use crate::domain::run::{Cause, Failure, PlanSummary, RunKind, RunState};
 use crate::domain::stage::{StageName, StageStatus};
 use crate::domain::transition::Event;
 use crate::git::{Conflict, Mirror};
@@ -30,8 +30,12 @@ pub async fn plan(job: &Job) -> Result<()> {
     if let Err(error) = stages(job).await {
         // A plan that was stopped has not failed: its run has ended already, or is planned again after the restart.
         if !job.stop.is_cancelled() {
-            let failure = Event::Fail(job.failure("Planning failed", error));
-            job.conclude(hindrance::find(job).await.unwrap_or(failure)).await?;
+            let unhindered = match job.failure("Planning failed", error) {
+                // What was in the way has gone since.
+                Failure { cause: Some(Cause::Locked | Cause::Outage), .. } => Event::Requeue,
+                failure => Event::Fail(failure),
+            };
+            job.conclude(hindrance::find(job).await.unwrap_or(unhindered)).await?;
         }
     }
     job.leave_workspace().await

@@ -7,7 +7,7 @@ use anyhow::Result;
 use crate::config::{Environment, Settings, StateSetting};
 use crate::domain::audit::DAEMON;
 use crate::domain::gate::{Gate, gate};
-use crate::domain::revision::RevisionId;
+use crate::domain::revision::{RevisionId, Standing};
 use crate::domain::run::{Run, RunKind, RunState, Slot, latest};
 use crate::domain::transition::Event;
 use crate::service::App;
@@ -16,7 +16,7 @@ use crate::service::App;
 pub enum Work {
     Plan,
     Apply,
-    /// At the state of a deferred run.
+    /// At the state of a deferred or interrupted run.
     Look,
     Remedy,
 }
@@ -70,11 +70,19 @@ impl<'a> Schedule<'a> {
         Ok(match (run.state, self.settings.environment(run.repo(), &run.environment)) {
             (state, _) if state.is_final() => Step::Sweep,
             _ if run.remedy.is_some() => Step::Do(Work::Remedy),
-            (RunState::Interrupted, _) => Step::Rest,
+            // Storage may have been down when it ended, and its lock may be cleared by hand.
+            (RunState::Interrupted, _) => Step::Do(Work::Look),
             (RunState::Applying, _) if run.plan_used => Step::Do(Work::Apply),
             (_, None) => {
                 let reason = Some("its environment is no longer in the settings".into());
                 Step::Record(Event::Cancel { by: DAEMON.into(), reason })
+            }
+            // A newer commit came while its state was being worked on, or before it was held up.
+            (state, _)
+                if run.revision.standing == Standing::Superseded
+                    && (state != RunState::Applying || run.is_deferred()) =>
+            {
+                Step::Record(Event::Supersede { commit: run.source().commit.clone() })
             }
             _ if run.is_deferred() => Step::Do(Work::Look),
             _ if run.state == RunState::AwaitingApproval || run.awaits_allowance() => Step::Rest,

@@ -12,6 +12,7 @@ use crate::artifacts::log::StageLog;
 use crate::config::StateSetting;
 use crate::domain::backend::{Backend, StateLocation};
 use crate::domain::run::Failure;
+use crate::domain::transition::Event;
 use crate::process::Process;
 use crate::service::bindings;
 use crate::terraform::{Binary, Session, backend};
@@ -93,7 +94,11 @@ pub async fn prepare(job: &Job, binary: &Binary, log: &StageLog) -> Result<Prepa
         tx.save_document(job.run.id, &backend).await?;
         tx.commit().await?;
         // Terraform would retry for many minutes, and hold a worker.
-        ensure!(!job.run.is_deploy() || hindrance::find(job).await.is_none(), "the state cannot be used for now");
+        if job.run.is_deploy()
+            && let Some(Event::Defer { cause, notice }) = hindrance::find(job).await
+        {
+            return Err(Failure::new("The state cannot be used for now", notice).caused_by(cause).into());
+        }
     }
     let prepared = if job.run.is_deploy() {
         for_deploy(job, binary, target, log).await?

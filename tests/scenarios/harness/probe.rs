@@ -60,7 +60,8 @@ impl Probe {
         self.points.borrow().visits.get(point).cloned().unwrap_or_default()
     }
 
-    fn call(&self, point: &str) -> String {
+    /// A shell command that passes the point.
+    pub fn call(&self, point: &str) -> String {
         format!("env | curl --silent --fail --noproxy 127.0.0.1 --data-binary @- {}/{point}", self.url)
     }
 }

@@ -46,6 +46,13 @@ impl Scratch {
         }
     }
 
+    /// The marked processes and their descendants that still run, each with its command line.
+    pub fn commands(&self) -> Vec<(Pid, String)> {
+        let command =
+            |pid: Pid| fs::read_to_string(format!("/proc/{pid}/cmdline")).unwrap_or_default().replace('\0', " ");
+        self.processes().into_iter().map(|pid| (pid, command(pid))).filter(|(_, command)| !command.is_empty()).collect()
+    }
+
     fn processes(&self) -> Vec<Pid> {
         let (name, value) = self.mark();
         let mark = format!("{name}={value}\0");

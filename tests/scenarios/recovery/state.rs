@@ -103,3 +103,41 @@ async fn a_stale_plan_is_made_again_and_asks_again() {
     assert!(again.approvals.is_empty());
     world.api.apply(&again).await;
 }
+
+#[tokio::test]
+async fn a_lease_left_during_an_outage_is_shown_afterwards() {
+    let (mut world, _) = world_on_blobs().await;
+    let run = world.start_held_apply("slow").await;
+    world.cut_power();
+    world.setup.cloud().set_storage_down(true);
+    world.restart().await;
+    world.reaches(&run, "interrupted").await;
+    world.setup.cloud().set_storage_down(false);
+    let left_by = async || world.api.get(&run.api("/lock")).await.json::<Value>()["lock"]["left_by"].as_i64();
+    assert_eq!(until("the lock to be shown", left_by).await, run.id);
+}
+
+#[tokio::test]
+async fn a_failed_unlock_says_so_and_a_push_meanwhile_still_supersedes_the_run() {
+    let setup = Setup::new().await.azure().await.environment("state", Setup::pinned_state()).watch_terraform();
+    setup.create_state_container().await;
+    let mut world = setup.start().await;
+    let dead = world.start_held_apply("slow").await;
+    world.cut_power();
+    world.restart().await;
+    let run: Run = world.api.act(&world.reaches(&dead, "interrupted").await, "replan").await.json();
+    world.api.approve(&world.reaches(&run, "awaiting_approval").await).await.ok();
+    world.api.notices(&run, "is locked").await;
+
+    world.probe().hold("before-force-unlock");
+    let lock: Value = world.api.get(&run.api("/lock")).await.json();
+    world.user("admin").post(&run.api("/unlock"), json!({ "lock": lock["lock"]["holder"]["ID"] })).await.ok();
+    world.probe().reached("before-force-unlock").await;
+    world.reaches(&world.push(plans(&resource("newer"))).await, "waiting").await;
+    let (blobs, blob) = (world.setup.cloud().blobs(), format!("{}/tfstate/{KEY}", state_account()));
+    blobs.lease(&blob, "break").await.unwrap();
+    blobs.lease(&blob, "acquire").await.unwrap();
+    world.probe().release("before-force-unlock");
+    world.api.notices(&run, "did not work").await;
+    world.reaches(&run, "superseded").await;
+}

@@ -52,3 +52,16 @@ async fn sigterm_starts_nothing_new_and_lets_the_apply_finish() {
     world.reaches(&run, "applied").await;
     world.reaches(&pull.head, "planned").await;
 }
+
+#[tokio::test]
+async fn an_apply_that_has_lost_its_supervisor_can_still_be_cancelled() {
+    let world = World::start().await;
+    let run = world.start_held_apply("slow").await;
+    let processes = world.setup.scratch.commands();
+    let (supervisor, _) = processes.iter().find(|(_, command)| command.contains(" supervise ")).unwrap();
+    rustix::process::kill_process(*supervisor, rustix::process::Signal::KILL).unwrap();
+    let is_gone = || world.setup.scratch.commands().iter().all(|(pid, _)| pid != supervisor);
+    until("the supervisor to end", async || is_gone().then_some(())).await;
+    world.api.act(&run, "cancel").await.ok();
+    assert_contains(world.reaches(&run, "interrupted").await.error(), "may still be running");
+}

@@ -1,0 +1,104 @@
+//! What goes wrong. Only processes that carry this campaign's mark are ever signalled.
+
+use std::fs;
+use std::path::PathBuf;
+
+use rustix::process::{Signal, kill_process};
+
+use super::{Campaign, STACKS, blob};
+use crate::harness::*;
+
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub enum Fault {
+    DaemonKilled,
+    DaemonStopped,
+    PowerCut,
+    TerraformKilled,
+    SupervisorKilled,
+    ProvisionerKilled,
+    GitHubDown,
+    GitDown,
+    StorageDown,
+    /// By someone else, under an apply, which then cannot save its state.
+    LeaseBroken,
+}
+
+impl Fault {
+    pub const ALL: [Self; 10] = [
+        Self::DaemonKilled,
+        Self::DaemonStopped,
+        Self::PowerCut,
+        Self::TerraformKilled,
+        Self::SupervisorKilled,
+        Self::ProvisionerKilled,
+        Self::GitHubDown,
+        Self::GitDown,
+        Self::StorageDown,
+        Self::LeaseBroken,
+    ];
+
+    pub fn needs_an_apply(self) -> bool {
+        matches!(self, Self::ProvisionerKilled | Self::LeaseBroken)
+    }
+}
+
+/// The daemons reach the remote by this link, so that it can fail them while people go on pushing.
+pub fn git_route(setup: &Setup) -> PathBuf {
+    setup.scratch.join("route.git")
+}
+
+impl Campaign {
+    /// False if there was nothing to strike.
+    pub(super) async fn strike(&mut self, fault: Fault) -> bool {
+        let (node, mut has_struck) = (self.dice.below(self.fleet.len()), true);
+        match fault {
+            Fault::DaemonKilled => self.fleet.restart(node, &self.setup).await,
+            Fault::DaemonStopped => {
+                self.fleet.daemon(node).terminate();
+                assert_eq!(self.fleet.daemon(node).exit_code().await, Some(0));
+                self.fleet.restart(node, &self.setup).await;
+            }
+            Fault::PowerCut => {
+                self.setup.scratch.kill_processes();
+                for node in 0..self.fleet.len() {
+                    self.fleet.restart(node, &self.setup).await;
+                }
+            }
+            Fault::TerraformKilled => has_struck = self.kill_one(|words| words[0].ends_with("/terraform")),
+            Fault::SupervisorKilled => has_struck = self.kill_one(|words| words.get(1) == Some(&"supervise")),
+            Fault::ProvisionerKilled => has_struck = self.kill_one(|words| words.get(1) == Some(&"-c")),
+            Fault::GitHubDown => self.setup.github.set_down(true),
+            Fault::GitDown => drop(fs::remove_file(git_route(&self.setup))),
+            Fault::StorageDown => self.setup.cloud().set_storage_down(true),
+            Fault::LeaseBroken => has_struck = self.break_a_lease().await,
+        }
+        if has_struck {
+            self.note(&format!("fault: {fault:?}"));
+        }
+        has_struck
+    }
+
+    pub(super) fn restore_services(&self) {
+        self.setup.github.set_down(false);
+        self.setup.cloud().set_storage_down(false);
+        if !git_route(&self.setup).exists() {
+            std::os::unix::fs::symlink(&self.setup.repos[0].remote, git_route(&self.setup)).unwrap();
+        }
+    }
+
+    /// One of the processes whose command line passes.
+    fn kill_one(&mut self, is_meant: fn(&[&str]) -> bool) -> bool {
+        let mut found = self.setup.scratch.commands();
+        found.retain(|(_, command)| is_meant(&command.split(' ').collect::<Vec<_>>()));
+        !found.is_empty() && kill_process(self.dice.pick(&found).0, Signal::KILL).is_ok()
+    }
+
+    async fn break_a_lease(&self) -> bool {
+        for stack in STACKS {
+            if self.is_leased(stack).await && self.setup.cloud().blobs().lease(&blob(stack), "break").await.is_ok() {
+                return true;
+            }
+        }
+        false
+    }
+}
