@@ -8,6 +8,9 @@ use super::RunFiles;
 use crate::domain::changes::Progress;
 use crate::domain::stage::StageName;
 
+/// Of what programs print in one stage. The daemon's own lines are still added.
+const MAX_BYTES: u64 = 128 << 20;
+
 pub struct StageLog {
     text: File,
     progress: Option<File>,
@@ -35,11 +38,21 @@ impl StageLog {
     }
 
     pub fn write(&self, text: &str) -> io::Result<()> {
-        (&self.text).write_all(text.as_bytes())
+        if text.is_empty() {
+            return Ok(());
+        }
+        let room = MAX_BYTES.saturating_sub(self.text.metadata()?.len());
+        if room > 0 {
+            (&self.text).write_all(text.as_bytes())?;
+        }
+        if (1..=text.len() as u64).contains(&room) {
+            self.line(&format!("[log cut: it is longer than {} MiB]", MAX_BYTES >> 20))?;
+        }
+        Ok(())
     }
 
     pub fn line(&self, text: &str) -> io::Result<()> {
-        self.write(&format!("{}\n", text.trim_end()))
+        (&self.text).write_all(format!("{}\n", text.trim_end()).as_bytes())
     }
 
     pub fn progress(&self, steps: &[Progress]) -> io::Result<()> {
@@ -85,5 +98,22 @@ impl Excerpt {
 
     pub fn steps(&self) -> impl Iterator<Item = Progress> {
         self.text.lines().filter_map(|line| serde_json::from_str(line).ok())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_log_is_cut_once_at_its_limit_and_says_so() {
+        let dir = tempfile::tempdir().unwrap();
+        let files = RunFiles(dir.path().into());
+        let log = StageLog::resume(&files, StageName::Plan).unwrap();
+        log.text.set_len(MAX_BYTES - 2).unwrap();
+        ["last\n", "lost\n", "lost\n"].iter().for_each(|text| log.write(text).unwrap());
+        log.line("Sealed").unwrap();
+        let end = Excerpt::after(&files.log(StageName::Plan), MAX_BYTES - 2, 1000).unwrap();
+        assert_eq!(end.text, "last\n[log cut: it is longer than 128 MiB]\nSealed\n");
     }
 }

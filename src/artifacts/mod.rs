@@ -1,7 +1,9 @@
 //! The files in the data directory.
 
+mod backup;
 pub mod bundle;
 pub mod log;
+pub mod upkeep;
 
 use std::fs::{self, DirBuilder, File, TryLockError};
 use std::io::{self, Write};

@@ -71,7 +71,7 @@ impl BlobName {
         )
     }
 
-    /// `None` if the blob or its container does not exist.
+    /// `None` if the blob does not exist.
     pub async fn properties(&self, client: &Client, cloud: &Cloud, access: &Access) -> Result<Option<BlobProperties>> {
         let service = format!("https://{}.blob.{}", self.account, cloud.suffixes.storage).parse()?;
         let mut url = http::url_below(&service, [self.container.as_str()].into_iter().chain(self.key.split('/')))?;
@@ -102,7 +102,8 @@ impl BlobName {
                     holder: metadata.and_then(|json| serde_json::from_slice(&json).ok()),
                 }))
             }
-            (StatusCode::NOT_FOUND, Some("BlobNotFound" | "ContainerNotFound")) => Ok(None),
+            (StatusCode::NOT_FOUND, Some("BlobNotFound")) => Ok(None),
+            (StatusCode::NOT_FOUND, Some("ContainerNotFound")) => Err(super::NoContainer.into()),
             (status, code) => bail!(
                 "Azure answered {status} ({}); check that the credentials may read this container",
                 code.unwrap_or("no error code")

@@ -25,6 +25,10 @@ use credential::Credential;
 #[error("{0}")]
 pub struct Outage(String);
 
+#[derive(Debug, thiserror::Error)]
+#[error("its container does not exist")]
+pub struct NoContainer;
+
 #[derive(Debug, Default, PartialEq)]
 pub struct StateBlob {
     /// The backend makes an empty blob to lock, and writes the state only afterwards.
@@ -37,6 +41,14 @@ pub struct StateBlob {
 /// `None` where only Terraform can tell: another kind of backend, a backend that chooses its own hosts, or an
 /// identity that is managed, the Azure CLI's or a certificate.
 pub async fn inspect(backend: &Backend, env: &BTreeMap<String, String>) -> Result<Option<StateBlob>> {
+    match inspect_strictly(backend, env).await {
+        Err(error) if error.is::<NoContainer>() => Ok(Some(StateBlob::default())),
+        seen => seen,
+    }
+}
+
+/// Like [`inspect`], but fails with [`NoContainer`] where that finds no state.
+pub async fn inspect_strictly(backend: &Backend, env: &BTreeMap<String, String>) -> Result<Option<StateBlob>> {
     let settings = Settings { backend, env };
     if !backend.is_azure() {
         return Ok(None);

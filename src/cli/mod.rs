@@ -1,8 +1,10 @@
 //! The command line, one file a subcommand.
 
+mod backup;
 mod check;
 mod client;
 mod decide;
+mod doctor;
 mod logs;
 mod output;
 mod runs;
@@ -57,6 +59,10 @@ enum Command {
     /// Make API tokens and login links
     #[command(subcommand)]
     Token(token::Command),
+    /// Check a server's settings and all that they lead to, and say how to mend what is wrong
+    Doctor(doctor::Args),
+    /// Copy a server's data, also while it runs
+    Backup(backup::Args),
     #[command(hide = true)]
     Supervise(supervise::Args),
 }
@@ -76,6 +82,8 @@ pub fn main() -> ExitCode {
         Command::Replan(args) => briefly(decide::replan(args)),
         Command::Completions { shell } => completions(shell),
         Command::Token(command) => briefly(token::run(command)),
+        Command::Doctor(args) => doctor::run(args),
+        Command::Backup(args) => briefly(backup::run(args)),
         Command::Supervise(args) => briefly(supervise::run(args)),
     };
     outcome.unwrap_or_else(|error| {

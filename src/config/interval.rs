@@ -27,6 +27,10 @@ impl<'de> Deserialize<'de> for Interval {
 }
 
 impl Interval {
+    pub fn before(self, end: Timestamp) -> Timestamp {
+        end.checked_sub(self.0).unwrap_or(Timestamp::MIN)
+    }
+
     pub fn after(self, start: Timestamp) -> Timestamp {
         start.checked_add(self.0).unwrap_or(Timestamp::MAX)
     }

@@ -6,12 +6,14 @@ mod interval;
 pub mod layout;
 mod load;
 pub mod notify;
+mod retention;
 mod secret;
 mod server;
 mod state;
 mod timeouts;
 
 pub use interval::Interval;
+pub use retention::Size;
 pub use secret::{Secret, Variables};
 pub use server::{Environment, GitHubSettings, Repo, Settings, TerraformSettings};
 pub use state::StateSetting;

@@ -14,7 +14,7 @@ use tokio_util::sync::CancellationToken;
 use crate::artifacts::DataDir;
 use crate::config::Settings;
 use crate::guard::grants;
-use crate::service::App;
+use crate::service::{App, backup};
 use crate::worker::dispatch::Dispatcher;
 use crate::{process, web, worker};
 
@@ -36,6 +36,7 @@ impl Daemon {
         let listener =
             listener.with_context(|| format!("cannot listen on {}; choose another address", settings.listen))?;
         let app = Arc::new(App::new(settings, data, listener.local_addr()?).await?);
+        backup::take_up(&app).await.context("cannot take up the restored backup")?;
         app.set_problem(None, "sandbox", sandbox_problem);
         let signals = StopSignals([signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?]);
         Ok(Self { app, listener, signals, _claim: claim })
@@ -51,6 +52,7 @@ impl Daemon {
         loops.spawn(worker::sync::run(self.app.clone()));
         loops.spawn(worker::report::run(self.app.clone()));
         loops.spawn(worker::notify::run(self.app.clone()));
+        loops.spawn(worker::sweep::run(self.app.clone()));
         let mut dispatcher = tokio::spawn(Dispatcher::recover(self.app.clone()).await?.run(shutdown.clone()));
 
         tokio::select! {

@@ -57,6 +57,7 @@ impl Tree<'_> {
         for link in links {
             ensure!(stays_inside(root, &link), "{} is a link that leaves the repository", link.display());
         }
+        self.honour_attributes(root)?;
         Ok(files)
     }
 }

@@ -1,7 +1,9 @@
 //! A bare mirror of each repository: the one home of git2. Everything here blocks.
 
+mod attributes;
 mod checkout;
 mod inputs;
+mod renewal;
 
 use std::cell::Cell;
 use std::path::{Path, PathBuf};
@@ -19,6 +21,7 @@ use crate::domain::revision::{Commit, History};
 pub struct Mirror(Repository);
 
 const MAX_HISTORY: usize = 250;
+const MAX_FETCHED_BYTES: usize = 4 << 30;
 
 /// The files of a commit, or of a merge.
 pub struct Tree<'a> {
@@ -37,9 +40,17 @@ impl Mirror {
 
     /// Fetches every branch, and the heads of `pulls`. The token goes by callback, never into a URL.
     pub fn fetch(&self, url: &str, pulls: &[i64], token: Option<&SecretString>) -> Result<()> {
+        self.fetch_at_most(MAX_FETCHED_BYTES, url, pulls, token)
+    }
+
+    fn fetch_at_most(&self, limit: usize, url: &str, pulls: &[i64], token: Option<&SecretString>) -> Result<()> {
         limit_waiting();
-        let offered = Cell::new(false);
+        let (offered, received) = (Cell::new(false), Cell::new(0));
         let mut callbacks = RemoteCallbacks::new();
+        callbacks.transfer_progress(|progress| {
+            received.set(progress.received_bytes());
+            received.get() <= limit
+        });
         // libgit2 asks again for as long as it is given an answer.
         callbacks.credentials(|_, _, _| match token.filter(|_| !offered.replace(true)) {
             Some(token) => Cred::userpass_plaintext("x-access-token", token.expose_secret()),
@@ -63,6 +74,9 @@ impl Mirror {
             remote.update_tips(None, RemoteUpdateFlags::empty(), AutotagOption::None, None)
         });
         fetched.map_err(|error| {
+            if received.get() > limit {
+                return anyhow::anyhow!("{url} is larger than the limit of {} GiB; move its large files out", limit >> 30);
+            }
             let is_distrust = error.code() == git2::ErrorCode::Certificate;
             let advice = if is_distrust { "; add its authority to the system's, or to SSL_CERT_FILE" } else { "" };
             anyhow::anyhow!("cannot fetch {url}: {}{advice}", error.message())
@@ -138,6 +152,10 @@ impl Tree<'_> {
     pub fn file(&self, path: &str) -> Option<Vec<u8>> {
         let entry = self.tree.get_path(Path::new(path)).ok()?;
         Some(self.repository.find_blob(entry.id()).ok()?.content().to_vec())
+    }
+
+    pub fn is_link(&self, path: &str) -> bool {
+        self.tree.get_path(Path::new(path)).is_ok_and(|entry| entry.filemode() == checkout::LINK)
     }
 
     pub fn is_dir(&self, path: &str) -> bool {

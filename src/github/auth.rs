@@ -143,6 +143,14 @@ impl GitHub {
         }
     }
 
+    /// The App's installation on `repo`. None with a token.
+    pub(super) async fn installation(&self, repo: &str) -> Result<Option<Value>, ApiError> {
+        let Credentials::App(app) = &self.credentials else { return Ok(None) };
+        let (jwt, place) = (app.jwt().map_err(ApiError::Unreachable)?, format!("/repos/{repo}"));
+        let found = self.exchange(&jwt, &app.throttle, Method::GET, &format!("{place}/installation"), None).await;
+        found.map(Some).map_err(|error| explain(error, &Scope::Api(place)))
+    }
+
     async fn grant(&self, app: &App, scope: &Scope) -> Result<Grant, ApiError> {
         let is_fresh = |grant: &&Grant| grant.expires_at.duration_since(Timestamp::now()) > RENEW_BEFORE;
         if let Some(grant) = app.grants.lock().await.get(scope).filter(is_fresh) {

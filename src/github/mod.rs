@@ -5,6 +5,7 @@ mod checks;
 mod comments;
 mod limits;
 pub mod oauth;
+mod permissions;
 mod pulls;
 mod status;
 mod teams;

@@ -3,7 +3,9 @@
 pub mod access;
 mod app;
 pub mod approvals;
+mod attempts;
 pub mod audit;
+pub mod backup;
 pub mod bindings;
 pub mod carry;
 pub mod commands;

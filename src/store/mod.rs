@@ -9,6 +9,7 @@ mod freezes;
 mod listing;
 mod outbox;
 mod receipts;
+mod retention;
 mod revisions;
 mod row;
 mod runs;

@@ -6,7 +6,7 @@ use std::fs::File;
 use std::io::Read;
 use std::path::PathBuf;
 
-use anyhow::{Result, bail};
+use anyhow::{Result, bail, ensure};
 use tokio_util::sync::CancellationToken;
 
 use super::leftovers;
@@ -17,6 +17,8 @@ use crate::mask::Masker;
 use crate::process::{Exit, Launch, Process, Sandbox, TICK};
 
 const ERRORS_SHOWN: usize = 5;
+/// Of a plan, a state or a report, since the daemon reads those into memory.
+const MAX_DATA_BYTES: u64 = 256 << 20;
 
 /// One program, one identity and one directory, for a series of commands.
 pub struct Session {
@@ -106,7 +108,15 @@ impl Session {
     ) -> Result<Finished> {
         let process = self.start(step, args)?;
         tokio::select! {
-            finished = self.follow(&process, output, log) => leftovers::check(&self.workspace, &self.dir).and(finished),
+            finished = self.follow(&process, output, log) => {
+                leftovers::check(&self.workspace, &self.dir)?;
+                ensure!(
+                    output == Output::Log || process.stdout().metadata()?.len() <= MAX_DATA_BYTES,
+                    "Terraform's JSON for the {step} step is larger than the limit of {} MiB; split the stack",
+                    MAX_DATA_BYTES >> 20
+                );
+                finished
+            }
             () = self.stop.cancelled() => {
                 process.end().await?;
                 bail!("stopped")

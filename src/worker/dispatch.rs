@@ -12,7 +12,7 @@ use tracing::Instrument;
 
 use super::job::Job;
 use super::schedule::{self, Step, Work};
-use super::{apply, backoff, blocking, hindrance, plan, remedy};
+use super::{apply, backoff, blocking, hindrance, plan, remedy, sweep};
 use crate::config::Settings;
 use crate::domain::run::{Run, RunId, Slot};
 use crate::domain::transition::Event;
@@ -170,7 +170,11 @@ impl Dispatcher {
 }
 
 async fn perform(work: Work, job: Job) {
+    let is_beginning = work.takes_a_worker() && !job.run.plan_used;
     let outcome = match work {
+        _ if is_beginning && let Some(failure) = sweep::lack_of_space(&job.app) => {
+            job.conclude(Event::Fail(failure)).await
+        }
         Work::Plan => plan::plan(&job).await,
         Work::Apply => apply::apply(&job).await,
         Work::Look => hindrance::look_again(&job).await,

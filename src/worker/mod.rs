@@ -15,6 +15,7 @@ pub mod report;
 mod schedule;
 mod state;
 mod survey;
+pub mod sweep;
 pub mod sync;
 
 use std::time::Duration;

@@ -91,6 +91,12 @@ fn head(mirror: &Mirror, pull: &PullRequest) -> Option<Commit> {
 fn stacks(mirror: &Mirror, source: &Source) -> Result<Result<Vec<Stack>, String>> {
     // If the merge fails, the head's own stacks get runs, and their checkout reports why.
     let tree = mirror.tree(&source.commit, source.base.as_deref()).or_else(|_| mirror.tree(&source.commit, None))?;
+    // Taken for missing, such a link would have the repository's root planned in the stack's place.
+    let is_listed = tree.file("plangate.toml").is_some();
+    let mut deciding = ["plangate.toml", "bootstrap"].into_iter().chain((!is_listed).then_some("plans"));
+    if let Some(link) = deciding.find(|path| tree.is_link(path)) {
+        return Ok(Err(format!("{link} is a link, which is not followed to find stacks; put what it leads to there")));
+    }
     let layout = Layout::discover(tree.file("plangate.toml").as_deref(), |dir| tree.is_dir(dir));
     Ok(layout.map(|layout| layout.stacks).map_err(|error| format!("{error:#}")))
 }

@@ -84,9 +84,10 @@ async fn sync(app: &App, repo: &Repo) -> Result<bool> {
     pulls.retain(|pull| pull.base_branch == repo.branch);
     let (path, settings) = (app.data.mirror(&repo.name), repo.clone());
     let token = git_token(app, github.as_deref(), repo).await;
+    let afresh = super::sweep::is_mirror_due(app, &repo.name).await?;
     let found = blocking(move || {
-        let mirror = Mirror::open(&path)?;
-        mirror.fetch(&settings.url, &pulls.iter().map(|pull| pull.number).collect::<Vec<_>>(), token.as_ref())?;
+        let numbers: Vec<_> = pulls.iter().map(|pull| pull.number).collect();
+        let mirror = Mirror::update(&path, afresh, |mirror| mirror.fetch(&settings.url, &numbers, token.as_ref()))?;
         survey(&mirror, &settings, &pulls, current)
     });
     let found = found.await;

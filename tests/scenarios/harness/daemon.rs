@@ -55,6 +55,13 @@ impl Daemon {
         String::from_utf8_lossy(&fs::read(&self.stderr).unwrap_or_default()).into()
     }
 
+    /// The most memory that it has had so far, in MiB.
+    pub fn peak_memory(&self) -> u64 {
+        let status = fs::read_to_string(format!("/proc/{}/status", self.child.id())).unwrap();
+        let mut words = status.split_whitespace().skip_while(|word| *word != "VmHWM:");
+        words.nth(1).unwrap().parse::<u64>().unwrap() / 1024
+    }
+
     pub fn terminate(&self) {
         rustix::process::kill_process(rustix::process::Pid::from_child(&self.child), rustix::process::Signal::TERM)
             .unwrap();

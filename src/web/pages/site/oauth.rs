@@ -56,6 +56,10 @@ pub async fn finish(State(app): Shared, cookies: CookieJar, answer: Result<Query
     };
     let attempt = attempt.filter(is_answered).ok_or_else(|| refused("this browser did not begin that login".into()))?;
     let code = answer.code.ok_or_else(|| refused("GitHub did not let you in".into()))?;
+    if !app.login_attempts.admit() {
+        let message = "there have been too many logins; try again in a minute, or ask an admin for a login link";
+        return Err(WebError::new(StatusCode::TOO_MANY_REQUESTS, message).into());
+    }
 
     let login = client(&app, &settings)?.login_of(&code, &attempt.verifier).await;
     let login = login.map_err(|error| refused(settings.masker().mask(&format!("{error:#}"))))?;

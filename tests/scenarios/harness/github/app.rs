@@ -105,11 +105,16 @@ fn is_our_jwt(token: &str) -> bool {
     })
 }
 
-pub async fn installation(uri: Uri) -> Response {
+pub async fn installation(State(model): State<SharedModel>, uri: Uri) -> Response {
     if uri.path().split('/').nth(2) != Some(OWNER) {
         return provoked(not_found());
     }
-    Json(json!({ "id": INSTALLATION, "app_id": APP_ID, "app_slug": SLUG })).into_response()
+    let forbidden = model.lock().unwrap().forbidden.concat();
+    let level = |part| if forbidden.contains(part) { "read" } else { "write" };
+    let permissions = json!({
+        "contents": "read", "statuses": level("statuses"), "checks": level("check-runs"), "pull_requests": level("comments"),
+    });
+    Json(json!({ "id": INSTALLATION, "app_id": APP_ID, "app_slug": SLUG, "permissions": permissions })).into_response()
 }
 
 pub async fn create_token(State(model): State<SharedModel>, Path(id): Path<u64>, Json(asked): Json<Value>) -> Response {

@@ -55,6 +55,13 @@ pub async fn membership(
     if is_member { Json(membership).into_response() } else { not_found() }
 }
 
+pub async fn members(State(model): State<SharedModel>, Path((org, team)): Path<(String, String)>) -> Response {
+    let (model, start) = (model.lock().unwrap(), format!("{org}/{team} "));
+    let logins = model.people.memberships.iter().filter_map(|membership| membership.strip_prefix(&start));
+    let members: Vec<_> = logins.map(|login| json!({ "login": login })).collect();
+    if members.is_empty() { not_found() } else { Json(members).into_response() }
+}
+
 pub fn login_routes() -> Router<SharedModel> {
     Router::new()
         .route("/login/oauth/authorize", get(authorize))

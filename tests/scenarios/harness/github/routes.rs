@@ -21,6 +21,7 @@ pub fn routes(model: SharedModel) -> Router {
         .route("/repos/{owner}/{repo}/statuses/{sha}", post(create_status))
         .route("/repos/{owner}/{repo}/pulls", get(list_pulls))
         .route("/repos/{owner}/{repo}/pulls/{number}", get(get_pull))
+        .route("/orgs/{org}/teams/{team}/members", get(people::members))
         .route("/orgs/{org}/teams/{team}/memberships/{login}", get(people::membership))
         .route("/repos/{owner}/{repo}/issues/{number}/comments", get(comments::list).post(comments::create))
         .route("/repos/{owner}/{repo}/issues/comments/{id}", patch(comments::edit))

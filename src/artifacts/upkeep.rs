@@ -1,0 +1,75 @@
+//! What takes up room in the data directory, and how much is left.
+
+use std::fs;
+use std::io;
+use std::path::{Path, PathBuf};
+
+use jiff::Timestamp;
+
+use super::{DataDir, RunFiles, remove};
+use crate::domain::run::{RunId, Slot};
+
+/// The bytes that this user may still write on the file system of `path`.
+pub fn free_space(path: &Path) -> io::Result<u64> {
+    let disk = rustix::fs::statvfs(path)?;
+    Ok(disk.f_bavail.saturating_mul(disk.f_frsize))
+}
+
+impl DataDir {
+    pub fn free_space(&self) -> io::Result<u64> {
+        free_space(&self.0)
+    }
+
+    pub fn runs_with_files(&self) -> Vec<RunId> {
+        self.directories("runs", 1).iter().filter_map(|name| name.parse().ok().map(RunId)).collect()
+    }
+
+    pub fn mirrored_repos(&self) -> Vec<String> {
+        self.directories("mirrors", 2).iter().filter_map(|name| name.strip_suffix(".git").map(Into::into)).collect()
+    }
+
+    /// A bare repository's `HEAD` is written once, when it is made.
+    pub fn mirror_made_at(&self, repo: &str) -> Option<Timestamp> {
+        self.mirror(repo).join("HEAD").metadata().ok()?.modified().ok()?.try_into().ok()
+    }
+
+    pub fn slots_with_workspaces(&self) -> Vec<Slot> {
+        let slot = |path: &String| {
+            let (rest, stack) = path.rsplit_once('/')?;
+            let (repo, environment) = rest.rsplit_once('/')?;
+            Some(Slot { repo: repo.into(), environment: environment.into(), stack: stack.into() })
+        };
+        self.directories("work", 4).iter().filter_map(slot).collect()
+    }
+
+    /// Takes no time, however much is in it.
+    pub fn move_workspace_to_trash(&self, Slot { repo, environment, stack }: &Slot) -> io::Result<()> {
+        fs::create_dir_all(self.trash())?;
+        let place = tempfile::tempdir_in(self.trash())?.keep();
+        match fs::rename(self.0.join(format!("work/{repo}/{environment}/{stack}")), place) {
+            Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(()),
+            moved => moved,
+        }
+    }
+
+    pub fn trash(&self) -> PathBuf {
+        self.0.join("trash")
+    }
+
+    /// Those exactly `depth` below `top`, as paths from there.
+    fn directories(&self, top: &str, depth: usize) -> Vec<String> {
+        let top = self.0.join(top);
+        let entries = walkdir::WalkDir::new(&top).min_depth(depth).max_depth(depth).into_iter().flatten();
+        let directories = entries.filter(|entry| entry.file_type().is_dir());
+        directories.filter_map(|entry| Some(entry.path().strip_prefix(&top).ok()?.to_str()?.into())).collect()
+    }
+}
+
+impl RunFiles {
+    /// Removes all but an errored state.
+    pub fn expire(&self) -> io::Result<()> {
+        self.sweep()?;
+        remove(&self.logs())?;
+        if self.errored_state().exists() { Ok(()) } else { remove(&self.0) }
+    }
+}

@@ -1,0 +1,109 @@
+//! `plangate doctor`. It changes nothing, and works whether or not the daemon runs.
+
+mod host;
+mod remote;
+mod state;
+
+use std::path::{Path, PathBuf};
+use std::process::ExitCode;
+
+use anyhow::Result;
+
+use super::output;
+use crate::config::Settings;
+use crate::mask::Masker;
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// The server's settings
+    #[arg(long, value_name = "FILE")]
+    config: PathBuf,
+}
+
+/// Prints each finding as it is made, since some take a while.
+struct Report {
+    masker: Masker,
+    failures: usize,
+}
+
+impl Report {
+    fn ok(&self, subject: &str, found: &str) {
+        self.print("ok", subject, found, None);
+    }
+
+    fn skip(&self, subject: &str, why: &str) {
+        self.print("skip", subject, why, None);
+    }
+
+    fn warn(&self, subject: &str, found: &str, mend: &str) {
+        self.print("warn", subject, found, Some(mend));
+    }
+
+    fn fail(&mut self, subject: &str, found: &str, mend: &str) {
+        self.failures += 1;
+        self.print("FAIL", subject, found, Some(mend));
+    }
+
+    fn judge(&mut self, subject: &str, outcome: Result<String>, mend: &str) {
+        match outcome {
+            Ok(found) => self.ok(subject, &found),
+            Err(error) => self.fail(subject, &format!("{error:#}"), mend),
+        }
+    }
+
+    fn print(&self, verdict: &str, subject: &str, found: &str, mend: Option<&str>) {
+        let mend = mend.map(|mend| format!("      mend: {mend}\n")).unwrap_or_default();
+        // The exit code still counts when nobody reads on.
+        _ = output::text(&self.masker.mask(&format!("{verdict:<5} {subject}: {}\n{mend}", found.trim_end())));
+    }
+}
+
+pub fn run(args: Args) -> Result<ExitCode> {
+    let mut report = Report { masker: Settings::default().masker(), failures: 0 };
+    tokio::runtime::Runtime::new()?.block_on(examine(&mut report, &args.config));
+    Ok(if report.failures == 0 { ExitCode::SUCCESS } else { super::REFUSED.into() })
+}
+
+async fn examine(report: &mut Report, file: &Path) {
+    let settings = match Settings::load(file) {
+        Ok(settings) => settings,
+        Err(error) => {
+            let mend = "Correct the file. For its secrets, run this as the daemon's user, with the daemon's variables.";
+            return report.fail("settings", &format!("{error:#}"), mend);
+        }
+    };
+    report.masker = settings.masker();
+    report.ok("settings", &file.display().to_string());
+    review(report, &settings);
+    let store = host::data(report, &settings).await;
+    host::programs(report, &settings).await;
+    let github = remote::client(report, &settings);
+    for repo in &settings.repos {
+        remote::repository(report, github.as_ref(), repo).await;
+        for environment in &repo.environments {
+            state::check(report, &settings, store.as_ref(), repo, environment).await;
+        }
+    }
+    if let Some(github) = &github {
+        remote::teams(report, github, &settings).await;
+    }
+}
+
+/// Settings that load, but cannot be what was meant.
+fn review(report: &mut Report, settings: &Settings) {
+    if settings.repos.is_empty() {
+        report.warn("settings", "there is no repository", "Add a [[repo]].");
+    }
+    if settings.github.is_some() && settings.public_url.is_none() {
+        let found = format!("links on GitHub lead to http://{}", settings.listen);
+        report.warn("settings", &found, "Set public_url to where people reach plangate.");
+    }
+    for repo in &settings.repos {
+        for each in repo.environments.iter().filter(|each| each.approvers.len() < each.approvals) {
+            if !each.approvers.iter().any(|name| name.starts_with('@')) {
+                let found = format!("{} {} needs more approvals than it has approvers", repo.name, each.name);
+                report.fail("settings", &found, "Add to approvers, or lower approvals.");
+            }
+        }
+    }
+}

@@ -1,0 +1,74 @@
+//! Whether an environment's identities can reach its states.
+
+use anyhow::Result;
+
+use super::Report;
+use crate::azure::{self, NoContainer, Outage};
+use crate::config::{Environment, Repo, Settings, StateSetting};
+use crate::domain::backend::Backend;
+use crate::domain::run::Slot;
+use crate::store::Store;
+
+pub async fn check(report: &mut Report, settings: &Settings, store: Option<&Store>, repo: &Repo, of: &Environment) {
+    let subject = format!("state {} {}", repo.name, of.name);
+    let backends = match backends(store, repo, of).await {
+        Ok(backends) => backends,
+        Err(error) => return report.fail(&subject, &format!("{error:#}"), "Mend the database first."),
+    };
+    if of.state == StateSetting::Local {
+        return report.ok(&subject, "it is in data_dir, so only a backup keeps it");
+    }
+    if backends.is_empty() {
+        return report.skip(&subject, "where it is will be known after the first deploy");
+    }
+    for backend in &backends {
+        for (identity, env) in [("env", settings.plan_env(of)), ("apply_env", settings.apply_env(of))] {
+            let (subject, place) = (format!("{subject} ({identity})"), backend.location());
+            match azure::inspect_strictly(backend, &env).await {
+                Ok(None) => report.skip(&subject, &format!("only Terraform can look at {place} with these credentials")),
+                Ok(Some(blob)) if blob.lock.is_some() => {
+                    let mend = "Unless an apply is running, unlock it from the page of the run that waits for it.";
+                    report.warn(&subject, &format!("{place} is locked"), mend);
+                }
+                Ok(Some(_)) => report.ok(&subject, &format!("{place} can be read")),
+                Err(error) => report.fail(&subject, &format!("{error:#}"), &mend(&error, identity)),
+            }
+        }
+    }
+}
+
+fn mend(error: &anyhow::Error, identity: &str) -> String {
+    if error.is::<NoContainer>() {
+        "Create the container, or correct `state`.".into()
+    } else if error.is::<Outage>() {
+        "Check the account's name and firewall, and HTTPS_PROXY in terraform.env.".into()
+    } else {
+        let role = if identity == "env" { "Reader" } else { "Contributor" };
+        format!("Check the ARM_ variables in {identity}, and give that identity Storage Blob Data {role}.")
+    }
+}
+
+/// One for each stack that has been deployed; before any has, that of `plans/`.
+async fn backends(store: Option<&Store>, repo: &Repo, environment: &Environment) -> Result<Vec<Backend>> {
+    let (mut slots, mut recorded, mut bootstrap) = (Vec::new(), Vec::new(), None);
+    if let Some(store) = store {
+        let mut db = store.read().await?;
+        bootstrap = db.bootstrap(&repo.name, &environment.name).await?;
+        for run in db.deployments(&repo.name).await?.into_iter().filter_map(|deployment| deployment.settled) {
+            if run.environment == environment.name {
+                slots.push(run.slot());
+                recorded.extend(db.document::<Backend>(run.id).await?);
+            }
+        }
+    }
+    let pattern = match (&environment.state, bootstrap) {
+        (StateSetting::Backend(pattern), _) => pattern.clone(),
+        (StateSetting::Bootstrap(extra), Some(bootstrap)) => bootstrap.container.with(extra),
+        (StateSetting::Repo { .. }, _) => return Ok(recorded),
+        _ => return Ok(Vec::new()),
+    };
+    if slots.is_empty() {
+        slots.push(Slot { repo: repo.name.clone(), environment: environment.name.clone(), stack: "plans".into() });
+    }
+    Ok(slots.iter().map(|slot| StateSetting::backend_for(&pattern, slot)).collect())
+}

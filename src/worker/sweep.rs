@@ -1,0 +1,130 @@
+//! Keeps the data directory and the database bounded, and keeps runs off a full disk.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::Result;
+use jiff::Timestamp;
+
+use super::blocking;
+use crate::artifacts::remove;
+use crate::config::{Settings, Size};
+use crate::domain::run::{Failure, RunId, RunState};
+use crate::service::App;
+
+const INTERVAL: Duration = Duration::from_hours(1);
+const SPACE_INTERVAL: Duration = Duration::from_secs(15);
+
+/// Sweeps at the start, when the settings change, and every hour.
+pub async fn run(app: Arc<App>) -> Result<()> {
+    let mut changes = app.watch_settings();
+    loop {
+        let settings = changes.borrow_and_update().clone();
+        let problem = sweep(&app, &settings).await.err().map(|error| format!("cannot remove old data: {error:#}"));
+        app.set_problem(None, "sweep", problem);
+        let watch_space = async {
+            loop {
+                lack_of_space(&app);
+                tokio::time::sleep(SPACE_INTERVAL).await;
+            }
+        };
+        tokio::select! {
+            changed = changes.changed() => changed?,
+            _ = tokio::time::timeout(INTERVAL, watch_space) => {}
+        }
+    }
+}
+
+/// Why no plan or apply may begin, if so. The dashboard says it too.
+pub(super) fn lack_of_space(app: &App) -> Option<Failure> {
+    let needed = app.settings().retention.free_space;
+    let problem = app.data.free_space().ok().map(Size).filter(|free| *free < needed).map(|free| {
+        format!(
+            "The server's disk has {free} free, and retention.free_space asks for {needed}, so no plan or apply \
+             begins. Make room in data_dir, then plan again."
+        )
+    });
+    app.set_problem(None, "disk", problem.clone());
+    problem.map(|problem| Failure::new("The server's disk is nearly full", problem))
+}
+
+/// Whether the next fetch should begin from nothing, which leaves behind what no branch has any more.
+pub(super) async fn is_mirror_due(app: &App, repo: &str) -> Result<bool> {
+    if !is_mirror_old(app, repo) {
+        return Ok(false);
+    }
+    let runs = app.store.read().await?.unswept_runs().await?;
+    Ok(!runs.iter().any(|run| run.repo() == repo && matches!(run.state, RunState::Queued | RunState::Planning)))
+}
+
+fn is_mirror_old(app: &App, repo: &str) -> bool {
+    app.data.mirror_made_at(repo).is_some_and(|made| app.settings().retention.mirrors.after(made) < Timestamp::now())
+}
+
+/// One part's failure does not keep the others from making room.
+async fn sweep(app: &App, settings: &Settings) -> Result<()> {
+    let (retention, now) = (&settings.retention, Timestamp::now());
+    let outcomes = [
+        sweep_files(app, retention.logs.before(now)).await,
+        sweep_workspaces(app).await,
+        sweep_mirrors(app, settings).await,
+        sweep_rows(app, retention.runs.before(now)).await,
+    ];
+    outcomes.into_iter().collect()
+}
+
+/// A bundle and its providers go when their run ends; here they get a second chance.
+async fn sweep_files(app: &App, cutoff: Timestamp) -> Result<()> {
+    let mut outcome = Ok(());
+    for run in app.data.runs_with_files() {
+        let Some(ended) = app.store.read().await?.ended_at(run).await? else { continue };
+        let files = app.data.files(run);
+        outcome = outcome.and(blocking(move || Ok(if ended < cutoff { files.expire() } else { files.sweep() }?)).await);
+    }
+    outcome
+}
+
+/// Those that a killed daemon left.
+async fn sweep_workspaces(app: &App) -> Result<()> {
+    let slots = app.data.slots_with_workspaces();
+    if !slots.is_empty() {
+        // No run can be added while this is open.
+        let mut tx = app.store.write().await?;
+        let runs = tx.unswept_runs().await?;
+        let mut idle = slots.iter().filter(|slot| runs.iter().all(|run| run.slot() != **slot));
+        idle.try_for_each(|slot| app.data.move_workspace_to_trash(slot))?;
+    }
+    let trash = app.data.trash();
+    blocking(move || Ok(remove(&trash)?)).await
+}
+
+async fn sweep_mirrors(app: &App, settings: &Settings) -> Result<()> {
+    for repo in app.data.mirrored_repos() {
+        if settings.repo(&repo).is_none() && is_mirror_old(app, &repo) {
+            let mirror = app.data.mirror(&repo);
+            blocking(move || Ok(remove(&mirror)?)).await?;
+        }
+    }
+    Ok(())
+}
+
+/// In short transactions, so that webhooks are not kept waiting. Files go first: their row is what leads to them.
+async fn sweep_rows(app: &App, cutoff: Timestamp) -> Result<()> {
+    let mut after = RunId(0);
+    loop {
+        let mut runs = app.store.read().await?.expired_runs(cutoff, after).await?;
+        let Some(last) = runs.last() else { break };
+        after = *last;
+        runs.retain(|run| !app.data.files(*run).errored_state().exists());
+        let files: Vec<_> = runs.iter().map(|run| app.data.files(*run)).collect();
+        blocking(move || Ok(files.iter().try_for_each(|files| files.expire())?)).await?;
+        let mut tx = app.store.write().await?;
+        for run in runs {
+            tx.remove_run(run).await?;
+        }
+        tx.commit().await?;
+    }
+    let mut tx = app.store.write().await?;
+    tx.remove_messages_before(cutoff).await?;
+    tx.commit().await
+}
