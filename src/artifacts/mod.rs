@@ -1,8 +1,10 @@
 //! The files in the data directory.
 
+mod backup;
 pub mod bundle;
 mod key;
 pub mod log;
+pub mod upkeep;
 
 use std::fs::{self, DirBuilder, File, TryLockError};
 use std::io::{self, Write};

@@ -20,6 +20,7 @@ mod schedule;
 mod sources;
 mod state;
 mod survey;
+pub mod sweep;
 pub mod sync;
 mod variables;
 

@@ -5,7 +5,7 @@ use serde_json::Value;
 use crate::harness::*;
 
 async fn stacks_planned(world: &World, commit: &Commit) -> Vec<String> {
-    world.github().reaches(commit, "plangate", "success").await;
+    world.github().shows(commit, "plangate", "success").await;
     let mut names: Vec<_> = world.api.runs_of(commit).await.into_iter().map(|run| run.stack).collect();
     names.sort();
     names

@@ -1,0 +1,1 @@
+//! Promotion, rolling back and drift.
