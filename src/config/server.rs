@@ -218,7 +218,12 @@ impl Settings {
             env.retain(|name, _| name.starts_with("TF_VAR_") || !(name == "PATH" || sounds_secret(name)));
             serde_json::json!([each.name, each.prefix, each.state, env])
         };
-        serde_json::json!([repo.environments.iter().map(of).collect::<Vec<_>>(), repo.allow, repo.check_names, repo.policies])
+        serde_json::json!([
+            repo.environments.iter().map(of).collect::<Vec<_>>(),
+            repo.allow,
+            repo.check_names,
+            repo.policies
+        ])
     }
 
     /// The variables of `setup` and `render` commands.

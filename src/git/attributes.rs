@@ -35,7 +35,9 @@ fn honour(repository: &Repository, root: &Path, path: &Path) -> Result<()> {
     let flags = AttrCheckFlags::INDEX_ONLY | AttrCheckFlags::NO_SYSTEM;
     let attribute = |name| repository.get_attr(path, name, flags).map(AttrValue::from_string);
     let refuse = |what: String| {
-        bail!(".gitattributes gives it `{what}`, which plangate cannot reproduce; store the file as Terraform should read it, without that attribute")
+        bail!(
+            ".gitattributes gives it `{what}`, which plangate cannot reproduce; store the file as Terraform should read it, without that attribute"
+        )
     };
     let file = root.join(path);
     // Git LFS leaves a file that is not a pointer as it is, and pointers have been refused.

@@ -4,8 +4,8 @@ mod attributes;
 mod checkout;
 mod ignore;
 mod inputs;
-mod submodules;
 mod renewal;
+mod submodules;
 
 use std::cell::Cell;
 use std::path::{Path, PathBuf};
@@ -85,7 +85,10 @@ impl Mirror {
         });
         fetched.map_err(|error| {
             if received.get() > limit {
-                return anyhow::anyhow!("{url} is larger than the limit of {} GiB; move its large files out", limit >> 30);
+                return anyhow::anyhow!(
+                    "{url} is larger than the limit of {} GiB; move its large files out",
+                    limit >> 30
+                );
             }
             let is_distrust = error.code() == git2::ErrorCode::Certificate;
             let advice = if is_distrust { "; add its authority to the system's, or to SSL_CERT_FILE" } else { "" };

@@ -94,7 +94,14 @@ impl Mirror {
         mirror.fetch_refs(super::MAX_FETCHED_BYTES, url.as_str(), &named, token.as_ref())?;
         if mirror.commit(commit).is_err() {
             // No branch or tag leads to it. Not every server gives out a commit by its id.
-            mirror.fetch_refs(super::MAX_FETCHED_BYTES, url.as_str(), &[format!("+{commit}:refs/pinned/{commit}")], token.as_ref()).ok();
+            mirror
+                .fetch_refs(
+                    super::MAX_FETCHED_BYTES,
+                    url.as_str(),
+                    &[format!("+{commit}:refs/pinned/{commit}")],
+                    token.as_ref(),
+                )
+                .ok();
         }
         ensure!(mirror.commit(commit).is_ok(), "{url} does not have commit {commit}; push it there, and plan again");
         Ok(())

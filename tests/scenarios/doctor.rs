@@ -27,7 +27,10 @@ async fn a_sound_server_passes_and_nothing_is_made() {
     setup.github.set_member("acme/ops", "admin", true);
     let commit = setup.repos[0].push(plans(""));
     let text = doctor(&setup, 0).await;
-    assert_lines(&text, &["ok    terraform: Terraform v", "ok    sandbox", "ok    github acme/infra", "ok    team @acme/ops"]);
+    assert_lines(
+        &text,
+        &["ok    terraform: Terraform v", "ok    sandbox", "ok    github acme/infra", "ok    team @acme/ops"],
+    );
     assert_contains(&text, &format!("ok    git acme/infra: main is at {}", &commit.sha[..7]));
     assert!(!setup.scratch.join("data").exists() && setup.github.history(&commit, "plangate/doctor").is_empty());
 }

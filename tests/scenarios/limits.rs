@@ -136,7 +136,8 @@ async fn requests_and_login_attempts_are_limited() {
     let begun = world.anonymous().get("/login/github").await;
     let url = url::Url::parse(begun.redirect().unwrap()).unwrap();
     let (_, state) = url.query_pairs().find(|(name, _)| name == "state").unwrap();
-    let (visitor, path) = (world.anonymous().with_cookie_of(&begun), format!("/login/github/callback?code=x&state={state}"));
+    let (visitor, path) =
+        (world.anonymous().with_cookie_of(&begun), format!("/login/github/callback?code=x&state={state}"));
     let replies = futures_util::future::join_all((0..61).map(|_| visitor.get(&path))).await;
     let with = |status| replies.iter().filter(|reply| reply.status == status).count();
     assert_eq!((with(401), with(429)), (60, 1));

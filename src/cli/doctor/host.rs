@@ -26,7 +26,11 @@ pub async fn data(report: &mut Report, settings: &Settings) -> Option<Store> {
     let is_writable = nearest.is_dir() && access(nearest, Access::WRITE_OK | Access::EXEC_OK).is_ok();
     if !is_writable {
         let found = format!("{} is not a directory that this user may write", nearest.display());
-        report.fail("data_dir", &found, "Make data_dir a directory that the daemon's user owns, and run this as that user.");
+        report.fail(
+            "data_dir",
+            &found,
+            "Make data_dir a directory that the daemon's user owns, and run this as that user.",
+        );
         return None;
     }
     let room = free_space(nearest).map(Size).map_err(Into::into).and_then(|free| {
@@ -74,7 +78,9 @@ async fn sandbox(report: &mut Report, settings: &Settings, binary: &Path) {
         return report.warn("sandbox", found, "Remove `sandbox = \"off\"`.");
     }
     match grants::review(settings, kernel_gap()) {
-        Err(error) => return report.fail("sandbox", &error.to_string(), "Upgrade the kernel, or set sandbox = \"auto\"."),
+        Err(error) => {
+            return report.fail("sandbox", &error.to_string(), "Upgrade the kernel, or set sandbox = \"auto\".");
+        }
         Ok(Some(problem)) => report.warn("sandbox", &problem, "Do as that says; until then runs are less contained."),
         Ok(None) => {}
     }
@@ -88,7 +94,8 @@ async fn run_confined(settings: &Settings, binary: &Path) -> Result<String> {
     let mut env = settings.plan_env(&Environment::default());
     env.entry("HOME".into()).or_insert_with(|| dir.path().to_string_lossy().into());
     env.insert("CHECKPOINT_DISABLE".into(), "1".into());
-    let sandbox = grants::sandbox(settings, &env, &[])?.map(|it| it.reading([binary.into()]).writing([dir.path().into()]));
+    let sandbox =
+        grants::sandbox(settings, &env, &[])?.map(|it| it.reading([binary.into()]).writing([dir.path().into()]));
     let process = Process::at(dir.path().join("process"));
     process.start(&Launch { program: binary, args: vec!["version".into()], dir: dir.path(), env: &env, sandbox })?;
     let exit = tokio::time::timeout(PATIENCE, process.wait()).await.ok();

@@ -35,7 +35,9 @@ pub async fn repository(report: &mut Report, github: Option<&GitHub>, repo: &Rep
         }
         Ok(_) if github.is_app() => report.ok(&subject, "the App has its permissions"),
         Ok(_) => report.ok(&subject, "the token may post statuses and list pull requests; commenting was not tried"),
-        Err(error) => report.fail(&subject, &error.to_string(), "Check github.api_url, the credentials and the network."),
+        Err(error) => {
+            report.fail(&subject, &error.to_string(), "Check github.api_url, the credentials and the network.")
+        }
     }
 }
 

@@ -25,7 +25,9 @@ pub async fn check(report: &mut Report, settings: &Settings, store: Option<&Stor
         for (identity, env) in [("env", settings.plan_env(of)), ("apply_env", settings.apply_env(of))] {
             let (subject, place) = (format!("{subject} ({identity})"), backend.location());
             match azure::inspect_strictly(backend, &env).await {
-                Ok(None) => report.skip(&subject, &format!("only Terraform can look at {place} with these credentials")),
+                Ok(None) => {
+                    report.skip(&subject, &format!("only Terraform can look at {place} with these credentials"))
+                }
                 Ok(Some(blob)) if blob.lock.is_some() => {
                     let mend = "Unless an apply is running, unlock it from the page of the run that waits for it.";
                     report.warn(&subject, &format!("{place} is locked"), mend);

@@ -25,7 +25,9 @@ impl Files {
     pub fn example(name: &str) -> Self {
         let root = Path::new(env!("CARGO_MANIFEST_DIR")).join("examples").join(name);
         let files = walkdir::WalkDir::new(&root).into_iter().flatten().filter(|entry| entry.file_type().is_file());
-        let read = |path: &Path| (path.strip_prefix(&root).unwrap().display().to_string(), std::fs::read_to_string(path).unwrap());
+        let read = |path: &Path| {
+            (path.strip_prefix(&root).unwrap().display().to_string(), std::fs::read_to_string(path).unwrap())
+        };
         Self(files.map(|entry| read(entry.path())).collect())
     }
 
