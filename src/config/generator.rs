@@ -16,7 +16,7 @@ pub struct RenderSettings {
     pub readable: Vec<PathBuf>,
 }
 
-type Key = Option<Spanned<Value>>;
+pub(super) type Key = Option<Spanned<Value>>;
 
 /// An error is the byte at which the mistake is, and what to do about it.
 pub(super) fn parse(render: &Key, setup: &Key) -> Result<Option<Generator>, (usize, String)> {

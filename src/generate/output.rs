@@ -34,7 +34,7 @@ impl Snapshot {
         let mut paths = BTreeMap::new();
         for entry in WalkDir::new(root).min_depth(1) {
             let entry = entry?;
-            paths.insert(entry.path().strip_prefix(root)?.into(), stamp(&entry.metadata()?));
+            paths.insert(entry.path().strip_prefix(root)?.into(), stamp(&entry.path().symlink_metadata()?));
         }
         Ok(Self(paths))
     }
@@ -44,7 +44,7 @@ impl Snapshot {
         while let Some(entry) = walk.next().transpose()? {
             let path = entry.path().strip_prefix(root)?;
             match self.0.remove(path) {
-                Some(before) if before == stamp(&entry.metadata()?) => {}
+                Some(before) if before == stamp(&entry.path().symlink_metadata()?) => {}
                 Some(_) => difference.altered = Some(path.into()),
                 None => {
                     difference.added.insert(path.into());

@@ -96,7 +96,6 @@ async fn plan_touched(
 }
 
 /// Records the stacks that a run's generator has made, and gives each a run. `children` come after their upstreams.
-#[allow(dead_code)]
 pub async fn add_stacks(tx: &mut Tx, parent: &Run, children: Vec<Stack>) -> Result<()> {
     let name = Some(parent.stack.name.clone());
     let mut stacks = tx.stacks_of(parent.revision.id).await?.unwrap_or_default();

@@ -39,7 +39,7 @@ impl Binary {
 
     /// Tells one set of programs from another without starting any, and alike on every node: by their sizes.
     pub fn identities(settings: &TerraformSettings) -> Vec<u64> {
-        locate(settings).iter().filter_map(|path| Some(path.metadata().ok()?.len())).collect()
+        locate(settings).iter().flatten().filter_map(|path| Some(path.metadata().ok()?.len())).collect()
     }
 
     /// By its file's name, for when no process may be started.

@@ -1,6 +1,7 @@
 //! What each run needs next, and in which order runs get their turn.
 
 use std::collections::HashMap;
+use std::collections::hash_map::Entry;
 
 use anyhow::Result;
 
@@ -122,9 +123,9 @@ impl<'a> Schedule<'a> {
         if !needs_container && after.is_none() && !has_upstream {
             return Ok(Vec::new());
         }
-        if !self.siblings.contains_key(&run.revision.id) {
+        if let Entry::Vacant(unknown) = self.siblings.entry(run.revision.id) {
             let siblings = latest(&db.runs_of_revision(run.revision.id).await?).into_iter().cloned().collect();
-            self.siblings.insert(run.revision.id, (siblings, db.stacks_of(run.revision.id).await?.unwrap_or_default()));
+            unknown.insert((siblings, db.stacks_of(run.revision.id).await?.unwrap_or_default()));
         }
         let (siblings, stacks) = &self.siblings[&run.revision.id];
         let needed = graph::upstream(&run.stack, stacks);

@@ -28,8 +28,10 @@ pub fn stacks(tree: &Tree, repo: &Repo) -> Result<Vec<Stack>> {
         let inherited = above.flat_map(|dir| INHERITED.map(|name| dir.join(name).to_string_lossy().into_owned()));
         let mut also: Vec<_> = inherited.chain(shared.iter().cloned()).filter(|path| tree.has(path)).collect();
         also.extend(stack.var_files.get(EVERY_ENVIRONMENT).into_iter().flatten().cloned());
+        // Nothing says which files a generator reads.
+        let read = if stack.generator.is_some() { "." } else { &stack.dir };
         let digest = |also: &[String]| {
-            let inputs = tree.inputs(&stack.dir, also).ok()?;
+            let inputs = tree.inputs(read, also).ok()?;
             Some(hex::encode(Sha256::digest(serde_json::json!([rules, inputs]).to_string())))
         };
         let own = stack.var_files.iter().map(|(environment, files)| Some((environment.clone(), digest(files)?)));

@@ -97,16 +97,16 @@ impl Campaign {
     }
 
     async fn reach(&mut self, moment: Moment) {
-        let entries = match moment {
+        match moment {
             Moment::Any => return,
             Moment::AfterPush => return self.push().await,
             Moment::AfterDecisions => return self.tend().await,
-            Moment::ApplyStarting => Ledger::starts,
-            Moment::Provisioning => Ledger::marks,
-        };
-        self.restore_services();
-        let (before, since) = (entries(Ledger(&self.setup.probe)).len(), Instant::now());
-        while entries(Ledger(&self.setup.probe)).len() == before {
+            Moment::ApplyStarting | Moment::Provisioning => self.restore_services(),
+        }
+        let count =
+            |ledger: Ledger| if moment == Moment::Provisioning { ledger.marks() } else { ledger.starts() }.len();
+        let (before, since) = (count(Ledger(&self.setup.probe)), Instant::now());
+        while count(Ledger(&self.setup.probe)) == before {
             if self.is_delivered().await {
                 self.push().await;
             }

@@ -6,6 +6,7 @@ use serde::Deserialize;
 use toml::Spanned;
 
 use super::{Mistake, glob, is_identifier};
+use crate::config::generator;
 use crate::domain::stack::{BOOTSTRAP, EVERY_ENVIRONMENT, Listing, OutputName, Stack, is_valid_name, resolve};
 
 const MAX_STACKS: usize = 2000;
@@ -20,6 +21,8 @@ pub struct StackEntry {
     #[serde(default)]
     pub depends_on: Vec<Spanned<String>>,
     var_files: Option<Spanned<VarFiles>>,
+    render: generator::Key,
+    setup: generator::Key,
 }
 
 #[derive(Deserialize)]
@@ -83,7 +86,8 @@ impl StackEntry {
         if name == BOOTSTRAP {
             return Err(self.bad_name(&name, "is reserved for bootstrap/, which is a stack without being listed"));
         }
-        let mut stack = Stack::new(&name, dir);
+        let generator = generator::parse(&self.render, &self.setup).map_err(|(at, message)| Mistake(at, message))?;
+        let mut stack = Stack { generator, ..Stack::new(&name, dir) };
         for (variable, source) in &self.inputs {
             let Some((upstream, output)) =
                 source.get_ref().split_once('.').filter(|(_, output)| is_identifier(output) && is_identifier(variable))
