@@ -99,6 +99,11 @@ impl DataDir {
         Workspace(self.0.join(format!("work/{}/{}/{}", slot.repo, slot.environment, slot.stack)))
     }
 
+    /// Its local states and workspaces.
+    pub fn remove_environment(&self, repo: &str, environment: &str) -> io::Result<()> {
+        ["state", "work"].iter().try_for_each(|kind| remove(&self.0.join(format!("{kind}/{repo}/{environment}"))))
+    }
+
     pub fn files(&self, run: RunId) -> RunFiles {
         RunFiles(self.0.join(format!("runs/{run}")))
     }

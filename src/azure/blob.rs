@@ -1,12 +1,13 @@
 //! The Blob service's REST API.
 
+use std::collections::BTreeMap;
 use std::fmt;
 
 use anyhow::{Context, Result, bail, ensure};
 use base64::prelude::{BASE64_STANDARD, Engine};
 use hmac::{Hmac, KeyInit, Mac};
 use reqwest::header::{AUTHORIZATION, CONTENT_LENGTH};
-use reqwest::{Client, StatusCode};
+use reqwest::{Client, Method, Response, StatusCode};
 use secrecy::{ExposeSecret, SecretString};
 use sha2::Sha256;
 
@@ -23,6 +24,8 @@ pub enum Access {
     Sas(SecretString),
     Token(SecretString),
 }
+
+pub type Connection = (Client, Cloud, Access);
 
 /// Checked, so that no part can lead a request to another host or container.
 pub struct BlobName {
@@ -71,26 +74,58 @@ impl BlobName {
         )
     }
 
-    /// `None` if the blob does not exist.
-    pub async fn properties(&self, client: &Client, cloud: &Cloud, access: &Access) -> Result<Option<BlobProperties>> {
+    /// A request with no body. `comp` is its one query parameter.
+    async fn send(
+        &self,
+        (client, cloud, access): &Connection,
+        method: Method,
+        comp: Option<&str>,
+        headers: &[(&str, &str)],
+    ) -> Result<Response> {
         let service = format!("https://{}.blob.{}", self.account, cloud.suffixes.storage).parse()?;
         let mut url = http::url_below(&service, [self.container.as_str()].into_iter().chain(self.key.split('/')))?;
         let date = jiff::fmt::rfc2822::DateTimePrinter::new().timestamp_to_rfc9110_string(&jiff::Timestamp::now())?;
-        let request = match access {
-            Access::Token(token) => client.head(url).bearer_auth(token.expose_secret()),
-            Access::Sas(token) => {
-                url.set_query(Some(token.expose_secret()));
-                client.head(url)
-            }
+        let always = [("x-ms-date", date.as_str()), ("x-ms-version", API_VERSION)];
+        let headers: BTreeMap<_, _> = headers.iter().copied().chain(always).collect();
+        if let Access::Sas(token) = access {
+            url.set_query(Some(token.expose_secret()));
+        }
+        if let Some(comp) = comp {
+            url.query_pairs_mut().append_pair("comp", comp);
+        }
+        let mut request = client.request(method.clone(), url.clone());
+        if method == Method::PUT {
+            request = request.header(CONTENT_LENGTH, 0);
+        }
+        request = match access {
+            Access::Token(token) => request.bearer_auth(token.expose_secret()),
+            Access::Sas(_) => request,
             Access::AccountKey(key) => {
-                // Shared Key signs eleven standard headers, none of which this request has.
+                // Shared Key signs eleven standard headers, of which these requests have none, or a length of 0.
                 let (unset, account, path) = ("\n".repeat(11), &self.account, url.path());
-                let text = format!("HEAD\n{unset}x-ms-date:{date}\nx-ms-version:{API_VERSION}\n/{account}{path}");
-                client.head(url).header(AUTHORIZATION, format!("SharedKey {account}:{}", sign(key, &text)?))
+                let signed: Vec<_> = headers.iter().map(|(name, value)| format!("{name}:{value}")).collect();
+                let query = comp.map(|comp| format!("\ncomp:{comp}")).unwrap_or_default();
+                let text = format!("{method}\n{unset}{}\n/{account}{path}{query}", signed.join("\n"));
+                request.header(AUTHORIZATION, format!("SharedKey {account}:{}", sign(key, &text)?))
             }
         };
-        let response = http::send(request.header("x-ms-date", date).header("x-ms-version", API_VERSION)).await?;
+        http::send(headers.into_iter().fold(request, |request, (name, value)| request.header(name, value))).await
+    }
 
+    /// At once. It is no error if there is no lease, or no blob.
+    pub async fn break_lease(&self, connection: &Connection) -> Result<()> {
+        let headers = [("x-ms-lease-action", "break"), ("x-ms-lease-break-period", "0")];
+        let response = self.send(connection, Method::PUT, Some("lease"), &headers).await?;
+        if response.status() == StatusCode::CONFLICT { Ok(()) } else { done_or_gone(&response) }
+    }
+
+    pub async fn delete(&self, connection: &Connection) -> Result<()> {
+        done_or_gone(&self.send(connection, Method::DELETE, None, &[("x-ms-delete-snapshots", "include")]).await?)
+    }
+
+    /// `None` if the blob does not exist.
+    pub async fn properties(&self, connection: &Connection) -> Result<Option<BlobProperties>> {
+        let response = self.send(connection, Method::HEAD, None, &[]).await?;
         let header = |name: &str| response.headers().get(name)?.to_str().ok();
         match (response.status(), header("x-ms-error-code")) {
             (StatusCode::OK, _) => {
@@ -110,6 +145,17 @@ impl BlobName {
             ),
         }
     }
+}
+
+fn done_or_gone(response: &Response) -> Result<()> {
+    let status = response.status();
+    let code = response.headers().get("x-ms-error-code").and_then(|code| code.to_str().ok());
+    ensure!(
+        status.is_success() || status == StatusCode::NOT_FOUND,
+        "Azure answered {status} ({}); check that the credentials may write to this container",
+        code.unwrap_or("no error code")
+    );
+    Ok(())
 }
 
 impl fmt::Display for BlobName {

@@ -1,4 +1,4 @@
-//! Looks at state blobs without Terraform, which creates any state that it opens.
+//! Looks at state blobs, and deletes them, without Terraform, which creates any state that it opens.
 //!
 //! A backend's settings can come from a pull request, so they only name things. Every host and every secret comes
 //! from the variables that Terraform would get.
@@ -16,7 +16,7 @@ use anyhow::{Context, Result};
 
 use crate::domain::backend::Backend;
 use crate::domain::lock::Lock;
-use blob::BlobName;
+use blob::{BlobName, Connection};
 use cloud::Cloud;
 use credential::Credential;
 
@@ -49,20 +49,12 @@ pub async fn inspect(backend: &Backend, env: &BTreeMap<String, String>) -> Resul
 
 /// Like [`inspect`], but fails with [`NoContainer`] where that finds no state.
 pub async fn inspect_strictly(backend: &Backend, env: &BTreeMap<String, String>) -> Result<Option<StateBlob>> {
-    let settings = Settings { backend, env };
     if !backend.is_azure() {
         return Ok(None);
     }
     let blob = BlobName::of(backend)?;
-    let Some(credential) = Credential::find(settings, &blob)?.filter(|_| !cloud::is_chosen_by_backend(settings)) else {
-        return Ok(None);
-    };
-    let look = async {
-        let http = http::client(settings)?;
-        let cloud = Cloud::find(&http, settings).await?;
-        let access = credential.access(&http, &cloud).await?;
-        blob.properties(&http, &cloud, &access).await
-    };
+    let Some(credential) = credential(Settings { backend, env }, &blob)? else { return Ok(None) };
+    let look = async { blob.properties(&connect(Settings { backend, env }, credential).await?).await };
     let Some(properties) = look.await.with_context(|| format!("cannot look at the state {blob}"))? else {
         return Ok(Some(StateBlob::default()));
     };
@@ -71,6 +63,38 @@ pub async fn inspect_strictly(backend: &Backend, env: &BTreeMap<String, String>)
     let break_command = (properties.holder.is_none() || !exists).then(|| blob.break_command());
     let lock = properties.is_leased.then_some(Lock { holder: properties.holder, left_by: None, break_command });
     Ok(Some(StateBlob { exists, lock }))
+}
+
+/// Only for a state that nobody else can be using.
+pub async fn break_lease(backend: &Backend, env: &BTreeMap<String, String>) -> Result<()> {
+    let (blob, connection) = open(Settings { backend, env }).await?;
+    blob.break_lease(&connection).await.with_context(|| format!("cannot unlock the state {blob}"))
+}
+
+/// Locked or not. It is no error if it does not exist.
+pub async fn delete(backend: &Backend, env: &BTreeMap<String, String>) -> Result<()> {
+    let (blob, connection) = open(Settings { backend, env }).await?;
+    let delete = async { blob.break_lease(&connection).await.and(blob.delete(&connection).await) };
+    delete.await.with_context(|| format!("cannot delete the state {blob}"))
+}
+
+async fn open(settings: Settings<'_>) -> Result<(BlobName, Connection)> {
+    let blob = BlobName::of(settings.backend)?;
+    let credential = credential(settings, &blob)?.with_context(|| {
+        format!("plangate cannot change {blob} with this identity; give it an access key, a SAS or Entra ID access")
+    })?;
+    Ok((blob, connect(settings, credential).await?))
+}
+
+fn credential<'a>(settings: Settings<'a>, blob: &BlobName) -> Result<Option<Credential>> {
+    Ok(Credential::find(settings, blob)?.filter(|_| !cloud::is_chosen_by_backend(settings)))
+}
+
+async fn connect(settings: Settings<'_>, credential: Credential) -> Result<Connection> {
+    let http = http::client(settings)?;
+    let cloud = Cloud::find(&http, settings).await?;
+    let access = credential.access(&http, &cloud).await?;
+    Ok((http, cloud, access))
 }
 
 /// What the azurerm backend is configured from. As there, an empty value counts as unset.

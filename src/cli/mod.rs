@@ -5,6 +5,7 @@ mod check;
 mod client;
 mod decide;
 mod doctor;
+mod down;
 mod logs;
 mod output;
 mod preview;
@@ -39,6 +40,8 @@ enum Command {
     Serve(serve::Args),
     /// Run the daemon on a local repository, with no settings and your own credentials
     Up(up::Args),
+    /// Destroy what `up` made, after showing each plan
+    Down(down::Args),
     /// Check that Azure names begin with the prefix
     Check(check::Args),
     /// List a server's runs, newest first
@@ -73,6 +76,7 @@ pub fn main() -> ExitCode {
     let outcome = match Cli::parse().command {
         Command::Serve(args) => daemon("info", serve::run(args)),
         Command::Up(args) => daemon("warn", up::run(args)),
+        Command::Down(args) => daemon("error", down::run(args)),
         Command::Check(args) => check::run(args),
         Command::Runs(args) => briefly(runs::run(args)),
         Command::Show(args) => briefly(show::run(args)),

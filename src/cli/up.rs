@@ -15,7 +15,7 @@ use crate::service::{login, tokens};
 use crate::watch::Watch;
 
 /// The same for every repository, so that a data directory stays valid when the repository is moved.
-const REPO: &str = "local/repository";
+pub(super) const REPO: &str = "local/repository";
 
 /// Variables that would change what a Terraform command does, or where it keeps its files.
 const WITHHELD: &[&str] =
@@ -23,15 +23,22 @@ const WITHHELD: &[&str] =
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// A directory of the git repository
-    #[arg(default_value = ".")]
-    dir: PathBuf,
-    /// The value of var.prefix: what makes this copy's names yours
-    #[arg(long, value_name = "NAME")]
-    prefix: String,
+    #[command(flatten)]
+    copy: OwnCopy,
     /// A loopback address for the pages
     #[arg(long, value_name = "ADDRESS", default_value = "127.0.0.1:8080")]
     listen: SocketAddr,
+}
+
+/// Which private copy is meant.
+#[derive(clap::Args)]
+pub(super) struct OwnCopy {
+    /// A directory of the git repository
+    #[arg(default_value = ".")]
+    pub dir: PathBuf,
+    /// The value of var.prefix: what makes this copy's names yours
+    #[arg(long, value_name = "NAME")]
+    pub prefix: String,
     /// Where to keep runs and local state [default: below ~/.local/state/plangate]
     #[arg(long, value_name = "DIR")]
     data_dir: Option<PathBuf>,
@@ -40,11 +47,11 @@ pub struct Args {
     binary: Option<PathBuf>,
 }
 
-pub async fn run(args: Args) -> Result<()> {
-    ensure!(args.listen.ip().is_loopback(), "`up` listens on loopback only; use `plangate serve` to share it");
+pub async fn run(Args { copy: args, listen }: Args) -> Result<()> {
+    ensure!(listen.ip().is_loopback(), "`up` listens on loopback only; use `plangate serve` to share it");
     let copy = WorkingCopy::find(&args.dir)?;
-    let you = Identity::new(&std::env::var("USER").unwrap_or_else(|_| "you".into()));
-    let daemon = Daemon::new(settings(&args, &copy, &you)?).await?;
+    let you = you();
+    let daemon = Daemon::new(Settings { listen, ..settings(&args, &copy, &you)? }).await?;
     let (app, nudge) = (&daemon.app, daemon.app.nudge(REPO));
     let _watch = Watch::tree(&copy.refs, |_| true, move || nudge.notify_one())?;
 
@@ -56,7 +63,11 @@ pub async fn run(args: Args) -> Result<()> {
     daemon.run().await
 }
 
-fn settings(args: &Args, copy: &WorkingCopy, you: &Identity) -> Result<Settings> {
+pub(super) fn you() -> Identity {
+    Identity::new(&std::env::var("USER").unwrap_or_else(|_| "you".into()))
+}
+
+pub(super) fn settings(args: &OwnCopy, copy: &WorkingCopy, you: &Identity) -> Result<Settings> {
     let inherited =
         std::env::vars_os().filter_map(|(name, value)| Some((name.into_string().ok()?, value.into_string().ok()?)));
     let inherited = inherited.filter(|(name, _)| !WITHHELD.iter().any(|start| name.starts_with(start)));
@@ -69,7 +80,7 @@ fn settings(args: &Args, copy: &WorkingCopy, you: &Identity) -> Result<Settings>
         ..Environment::default()
     };
     let mut settings = Settings {
-        listen: args.listen,
+        listen: ([127, 0, 0, 1], 0).into(),
         data_dir: args.data_dir.clone().map_or_else(|| default_data_dir(copy, &args.prefix), Ok)?,
         admins: vec![you.login.clone()],
         // It is your own code, run with your own files and logins.
@@ -89,6 +100,7 @@ fn settings(args: &Args, copy: &WorkingCopy, you: &Identity) -> Result<Settings>
             allow: Allow::everything(),
             policies: Vec::new(),
             environments: vec![environment],
+            rehearsal: None,
         }],
         ..Settings::default()
     };

@@ -10,8 +10,7 @@ pub fn check(repo: &Repo) -> Result<()> {
     for (index, one) in repo.environments.iter().enumerate() {
         for other in &repo.environments[..index] {
             let both = format!("the environments {:?} and {:?}", other.name, one.name);
-            // Azure ignores letter case, and some names cannot hold punctuation.
-            let [a, b] = [one, other].map(|it| it.prefix.to_lowercase().replace(['-', '_', '.'], ""));
+            let [a, b] = [one, other].map(|it| plain(&it.prefix));
             ensure!(
                 !a.starts_with(&b) && !b.starts_with(&a),
                 "{both} could make the same names, since one of the prefixes {:?} and {:?} begins with the other; \
@@ -26,6 +25,11 @@ pub fn check(repo: &Repo) -> Result<()> {
         }
     }
     Ok(())
+}
+
+/// Azure ignores letter case, and some names cannot hold punctuation.
+pub(super) fn plain(prefix: &str) -> String {
+    prefix.to_lowercase().replace(['-', '_', '.'], "")
 }
 
 #[derive(PartialEq)]

@@ -63,6 +63,7 @@ impl Settings {
             complete_repo(repo, &web_url, base).with_context(|| format!("repo {:?}", repo.name))?;
             ensure!(names.insert(repo.name.clone()), "repo {:?} is listed twice", repo.name);
         }
+        super::rehearsal::check(&self.repos)?;
         super::notify::complete(&mut self.notify, &self.repos, base)
     }
 }
@@ -138,6 +139,9 @@ fn complete_repo(repo: &mut Repo, web_url: &str, base: &Path) -> Result<()> {
         complete_environment(environment, base).with_context(|| format!("environment {name:?}"))?;
         ensure!(earlier.insert(name.clone()), "environment {name:?} is listed twice");
     }
+    if let Some(rehearsal) = &mut repo.rehearsal {
+        complete_environment(&mut rehearsal.environment, base).context("rehearsal")?;
+    }
     super::collisions::check(repo)?;
     repo.environments.iter().try_for_each(|environment| check_order(repo, environment))
 }
@@ -208,6 +212,19 @@ mod tests {
         let state = "state = { backend = 's3', bucket = 'b', key = '<stack>' }\n";
         assert!(refusal(&format!("{state}{}{state}", second("q"))).contains("would share their state"));
         assert!(load(&format!("{MINIMAL}{}", second("q"))).is_ok());
+    }
+
+    #[test]
+    fn rehearsals_that_could_touch_something_else_are_refused() {
+        let table = |prefix, state| format!("[repo.rehearsal]\napprovers = []\nprefix = '{prefix}'\nstate = {state}\n");
+        let local = "{ backend = 'local' }";
+        let one_key = "{ backend = 'azurerm', storage_account_name = 'abc', container_name = 'abc', key = '<stack>' }";
+        assert!(refusal(&table("pr", local)).contains("could make the same names"));
+        assert!(refusal(&table("r1", local)).contains("letters a-z"));
+        assert!(refusal(&table("r", one_key)).contains("<environment> and <stack>"));
+        assert!(refusal(&table("r", "{ backend = 'bootstrap' }")).contains("a container that exists"));
+        let with_secret = format!("{MINIMAL}{}apply_env = {{ A = {{ file = 'secret' }} }}", table("r", local));
+        assert!(!load(&with_secret).unwrap().masker().mask("from-a-file").contains("from-a-file"));
     }
 
     #[test]

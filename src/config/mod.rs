@@ -8,6 +8,7 @@ mod interval;
 pub mod layout;
 mod load;
 pub mod notify;
+mod rehearsal;
 mod retention;
 mod secret;
 mod server;
@@ -15,6 +16,7 @@ mod state;
 mod timeouts;
 
 pub use interval::Interval;
+pub use rehearsal::Rehearsals;
 pub use retention::Size;
 pub use secret::{Secret, Variables};
 pub use server::{Environment, GitHubSettings, Repo, Settings, TerraformSettings};

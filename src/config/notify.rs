@@ -45,6 +45,8 @@ pub enum Occasion {
     DriftFound,
     DriftChanged,
     DriftCleared,
+    /// A rehearsal could not be removed, or may have left something.
+    RehearsalLeft,
 }
 
 impl Receiver {

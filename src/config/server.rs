@@ -11,8 +11,9 @@ use url::Url;
 use super::guard::{Allow, Policy, SandboxMode};
 use super::notify::Receiver;
 use super::secret::sounds_secret;
-use super::{Interval, Secret, StateSetting, Variables};
+use super::{Interval, Rehearsals, Secret, StateSetting, Variables};
 use crate::domain::approval::Rule;
+use crate::domain::rehearsal;
 use crate::mask::Masker;
 
 #[derive(Debug, Clone, Deserialize)]
@@ -107,6 +108,14 @@ pub struct Repo {
     pub policies: Vec<Policy>,
     #[serde(default, rename = "environment")]
     pub environments: Vec<Environment>,
+    pub rehearsal: Option<Rehearsals>,
+}
+
+impl Repo {
+    /// With that of its rehearsals.
+    pub fn all_environments(&self) -> impl Iterator<Item = &Environment> {
+        self.environments.iter().chain(self.rehearsal.as_ref().map(|it| &it.environment))
+    }
 }
 
 #[derive(Debug, Clone, Deserialize)]
@@ -161,12 +170,18 @@ impl Settings {
     }
 
     pub fn environment(&self, repo: &str, name: &str) -> Option<&Environment> {
-        self.repo(repo)?.environments.iter().find(|environment| environment.name == name)
+        let rehearsed = self.rehearsals(repo).filter(|_| rehearsal::prefix_of(name).is_some());
+        let listed = self.repo(repo)?.environments.iter().find(|environment| environment.name == name);
+        listed.or(rehearsed.map(|it| &it.environment))
+    }
+
+    pub fn rehearsals(&self, repo: &str) -> Option<&Rehearsals> {
+        self.repo(repo)?.rehearsal.as_ref()
     }
 
     /// Every login and team that has a role.
     pub fn people(&self) -> impl Iterator<Item = &String> {
-        let approvers = self.repos.iter().flat_map(|repo| &repo.environments).flat_map(|each| &each.approvers);
+        let approvers = self.repos.iter().flat_map(Repo::all_environments).flat_map(|each| &each.approvers);
         self.repos.iter().flat_map(|repo| repo.viewers.iter().chain(&repo.admins)).chain(approvers).chain(&self.admins)
     }
 
@@ -197,7 +212,7 @@ impl Settings {
             .into_iter()
             .flatten()
         });
-        let environments = self.repos.iter().flat_map(|repo| &repo.environments);
+        let environments = self.repos.iter().flat_map(Repo::all_environments);
         let variables =
             environments.flat_map(|each| [&each.env, &each.apply_env]).chain([&self.terraform.env, &self.render.env]);
         let secrets = variables.flat_map(Variables::secrets).chain(github).chain(&self.database);

@@ -42,6 +42,19 @@ impl Daemon {
         Ok(Self { app, listener, signals, _claim: claim })
     }
 
+    /// Carries out the runs that `work` adds, and nothing else: it looks at no commit and serves no page.
+    pub async fn assist(mut self, work: impl Future<Output = Result<()>>) -> Result<()> {
+        let shutdown = CancellationToken::new();
+        let mut dispatcher = tokio::spawn(Dispatcher::recover(self.app.clone()).await?.run(shutdown.clone()));
+        let outcome = tokio::select! {
+            outcome = work => outcome,
+            () = self.signals.next() => bail!("stopped; an apply that has begun goes on, and the next start follows it"),
+            ended = &mut dispatcher => bail!("the dispatcher stopped: {ended:?}"),
+        };
+        shutdown.cancel();
+        outcome.and(dispatcher.await?)
+    }
+
     /// Works until SIGTERM or SIGINT.
     pub async fn run(mut self) -> Result<()> {
         let shutdown = CancellationToken::new();
@@ -52,6 +65,7 @@ impl Daemon {
         loops.spawn(worker::sync::run(self.app.clone()));
         loops.spawn(worker::report::run(self.app.clone()));
         loops.spawn(worker::drift::run(self.app.clone()));
+        loops.spawn(worker::rehearsals::run(self.app.clone()));
         loops.spawn(worker::notify::run(self.app.clone()));
         loops.spawn(worker::sweep::run(self.app.clone()));
         let mut dispatcher = tokio::spawn(Dispatcher::recover(self.app.clone()).await?.run(shutdown.clone()));

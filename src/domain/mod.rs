@@ -14,6 +14,7 @@ pub mod lock;
 pub mod names;
 pub mod outputs;
 pub mod published;
+pub mod rehearsal;
 pub mod revision;
 pub mod run;
 pub mod stack;

@@ -6,7 +6,7 @@ use strum::{Display, EnumString};
 
 use super::run::RunKind;
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct RevisionId(pub i64);
 
 #[derive(Debug, Clone, PartialEq)]
@@ -113,6 +113,9 @@ pub struct Command {
     pub verb: Verb,
     /// The beginning of the commit that it is meant for.
     pub commit: Option<String>,
+    /// `--keep`, for a rehearsal.
+    #[serde(default)]
+    pub keep: bool,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize, EnumString)]
@@ -120,6 +123,7 @@ pub struct Command {
 #[strum(ascii_case_insensitive)]
 pub enum Verb {
     Plan,
+    Rehearse,
 }
 
 impl Command {

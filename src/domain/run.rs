@@ -9,6 +9,7 @@ use utoipa::ToSchema;
 
 use super::changes::Counts;
 use super::lock::Remedy;
+use super::rehearsal::Step;
 use super::revision::{Revision, Source};
 use super::stack::Stack;
 
@@ -152,6 +153,8 @@ pub struct Run {
     pub environment: String,
     pub stack: Stack,
     pub kind: RunKind,
+    /// Its part in a rehearsal, if it has one.
+    pub step: Option<Step>,
     pub state: RunState,
     pub plan: Option<PlanSummary>,
     /// Set, durably, before Terraform is started on the plan.
@@ -177,6 +180,7 @@ impl Run {
         Self {
             id,
             kind: revision.source.run_kind(),
+            step: None,
             revision,
             environment,
             stack,
@@ -209,7 +213,16 @@ impl Run {
 
     /// It may change the stack's state, and so takes its turn on it.
     pub fn is_deploy(&self) -> bool {
-        matches!(self.kind, RunKind::Deploy | RunKind::Destroy)
+        matches!(self.kind, RunKind::Deploy | RunKind::Destroy | RunKind::Rehearsal)
+    }
+
+    /// Its plan is made to be applied.
+    pub fn applies(&self) -> bool {
+        self.is_deploy() && self.step != Some(Step::Verify)
+    }
+
+    pub fn is_rehearsed(&self) -> bool {
+        self.step.is_some()
     }
 
     /// It is part of its commit's result.

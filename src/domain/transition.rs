@@ -149,7 +149,7 @@ pub fn transition(run: &Run, event: Event) -> Result<Run, Refusal> {
         (Queued | Waiting, Event::StartPlanning) => to(Planning),
         (Planning, Event::Requeue) => to(Queued),
         (Planning, Event::FinishPlan { plan, notice }) => {
-            Run { plan: Some(plan), notice, ..to(if run.is_deploy() { AwaitingApproval } else { Planned }) }
+            Run { plan: Some(plan), notice, ..to(if run.applies() { AwaitingApproval } else { Planned }) }
         }
         (Planning, Event::LackInputs { notice }) if !run.is_deploy() => Run { notice: Some(notice), ..to(Planned) },
         (Planning, Event::FindNoChanges { notice }) => Run { notice, ..to(NoChanges) },

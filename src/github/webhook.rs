@@ -95,14 +95,16 @@ impl Action {
         let (issue, comment) = (&self.rest["issue"], &self.rest["comment"]);
         let line = comment["body"].as_str()?.trim_start().lines().next()?.to_lowercase();
         let is_commit = |word: &str| word.len() >= 7 && word.bytes().all(|byte| byte.is_ascii_hexdigit());
-        let (verb, commit) = match line.trim_start_matches('/').split_whitespace().collect::<Vec<_>>()[..] {
+        let (flags, words): (Vec<_>, Vec<_>) =
+            line.trim_start_matches('/').split_whitespace().partition(|word| *word == "--keep");
+        let (verb, commit) = match words[..] {
             ["plangate", verb] => (verb.parse().ok()?, None),
             ["plangate", verb, commit] if is_commit(commit) => (verb.parse().ok()?, Some(commit.into())),
             _ => return None,
         };
         let by = comment["user"]["login"].as_str().or(self.sender.as_ref().map(|sender| sender.login.as_str()))?.into();
         let at = comment["created_at"].as_str().and_then(|at| at.parse().ok()).unwrap_or_else(Timestamp::now);
-        let command = Command { pull: issue["number"].as_i64()?, by, at, verb, commit };
+        let command = Command { pull: issue["number"].as_i64()?, by, at, verb, commit, keep: !flags.is_empty() };
         (self.action == "created" && issue["pull_request"].is_object()).then_some(Hint::Comment(command))
     }
 

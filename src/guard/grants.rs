@@ -31,7 +31,7 @@ pub fn sandbox(settings: &Settings, env: &BTreeMap<String, String>, own: &[PathB
     }
     require(settings.sandbox, kernel_gap())?;
     let (private, own) = (real(settings.private_paths()), real(own.to_vec()));
-    let environments = settings.repos.iter().flat_map(|repo| &repo.environments);
+    let environments = settings.repos.iter().flat_map(|repo| repo.all_environments());
     let mut hidden = real(environments.flat_map(|each| each.apply_readable.clone()).collect());
     hidden.extend(private.iter().cloned());
 
@@ -59,7 +59,7 @@ pub fn review(settings: &Settings, gap: Option<&str>) -> Result<Option<String>> 
     }
     let mut problems = Vec::from_iter(gap.map(|gap| format!("Runs are not fully contained: {gap}. {KERNEL_NEEDED}.")));
     let private = real(settings.private_paths());
-    for environment in settings.repos.iter().flat_map(|repo| &repo.environments) {
+    for environment in settings.repos.iter().flat_map(|repo| repo.all_environments()) {
         let env = settings.apply_env(environment);
         for granted in shared(settings, &env).iter().chain(&real(environment.apply_readable.clone())) {
             for path in private.iter().filter(|path| path.starts_with(granted) || granted.starts_with(path)) {

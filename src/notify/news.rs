@@ -31,6 +31,7 @@ impl News {
     /// What there is to tell of a run that was in the state `before`.
     pub fn of(run: &Run, before: RunState) -> Option<Self> {
         let event = match run.state {
+            _ if run.is_rehearsed() => return None,
             // An interrupted run ends as failed once a person has seen to it, which is no news.
             _ if !run.is_deploy() || run.state == before || before == RunState::Interrupted => return None,
             RunState::AwaitingApproval => Occasion::AwaitingApproval,

@@ -17,6 +17,7 @@ pub fn message(news: &News, link: &str) -> Value {
         Occasion::DriftFound => "has drifted".to_owned(),
         Occasion::DriftChanged => "has drifted in another way".to_owned(),
         Occasion::DriftCleared => "has no drift any more".to_owned(),
+        Occasion::RehearsalLeft => "may have left resources behind; see the dashboard".to_owned(),
         Occasion::Failed => format!("did not succeed. {}", run.outcome.as_deref().unwrap_or("See its log")),
     };
     let mut words = format!("{} {}/{} {happened}.", run.repo, run.environment, run.stack);

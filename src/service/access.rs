@@ -30,7 +30,7 @@ pub fn has_a_role(settings: &Settings, who: &Identity) -> bool {
 fn may_view_repo(settings: &Settings, who: &Identity, repo: &Repo) -> bool {
     administers(settings, who, &repo.name)
         || who.is_among(&repo.viewers)
-        || repo.environments.iter().any(|environment| who.is_among(&environment.approvers))
+        || repo.all_environments().any(|environment| who.is_among(&environment.approvers))
 }
 
 pub fn visible_repos<'a>(settings: &'a Settings, who: &Identity) -> Vec<&'a str> {

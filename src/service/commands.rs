@@ -1,6 +1,6 @@
 //! What people ask for on GitHub: by a comment, or by the button on a check.
 
-use super::{App, Error, Result, decisions, forks, people};
+use super::{App, Error, Result, decisions, forks, people, rehearsals};
 use crate::config::Repo;
 use crate::domain::identity::Identity;
 use crate::domain::revision::{Command, Hint, Standing, Verb};
@@ -35,6 +35,7 @@ async fn comment(app: &App, repo: &Repo, command: &Command) -> Result<()> {
     for run in latest(runs.iter().filter(|run| run.revision.id == revision.id)) {
         let is_trusted = forks::may_be_planned(&mut app.store.read().await?, run).await?;
         let outcome = match command.verb {
+            Verb::Rehearse => return excuse(rehearsals::obey(app, command, run).await, &who),
             Verb::Plan if !is_trusted => forks::allow(app, &who, run.id).await,
             // A comment that is delivered again has had its plan.
             Verb::Plan if run.created_at.as_second() > command.at.as_second() || run.state.is_under_way() => continue,
@@ -64,7 +65,7 @@ async fn rerun(app: &App, repo: &Repo, commit: &str, check: Option<&str>, by: &s
     Ok(())
 }
 
-fn excuse(outcome: Result<Run>, who: &Identity) -> Result<()> {
+fn excuse<T>(outcome: Result<T>, who: &Identity) -> Result<()> {
     match outcome {
         Err(error @ Error::Internal(_)) => return Err(error),
         Err(refusal) => tracing::info!(by = who.login, "ignored a request from GitHub: {refusal}"),

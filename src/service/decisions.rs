@@ -6,7 +6,7 @@ use super::access::{Right, require};
 use super::deployments::{self, Order};
 use super::lifecycle::{advance, load, report};
 use super::revisions::add_run;
-use super::{App, Error, Result, approvals, carry, tidy};
+use super::{App, Error, Result, approvals, carry, rehearsals, tidy};
 use crate::domain::audit::{AuditEntry, DAEMON};
 use crate::domain::identity::Identity;
 use crate::domain::lock::Remedy;
@@ -32,6 +32,7 @@ pub struct Choices {
     pub mend_state: bool,
     pub replan: bool,
     pub release_state: bool,
+    pub rehearse: bool,
     pub orders: Vec<Order>,
 }
 
@@ -52,6 +53,7 @@ pub async fn choices(app: &App, who: &Identity, run: &Run) -> Result<Choices> {
     }
     Ok(Choices {
         orders,
+        rehearse: rehearsals::may_start(&mut db, &settings, who, run).await,
         approve: matches!(approval, Some(Ok(()))),
         hindrance: approval.and_then(Result::err).map(|refusal| refusal.to_string()),
         allow: has(Right::Approve) && transition(run, Event::Allow).is_ok(),
@@ -146,12 +148,13 @@ pub async fn replace_stale(app: &App, id: RunId) -> Result<()> {
 
 /// Its stack's newest deploy, of a commit that got as far as an apply there. Later commits have left the stack alone.
 async fn is_last_word(db: &mut Db, run: &Run) -> Result<bool> {
-    let has_arrived = run.is_deploy() && (run.plan_used || run.state.is_success());
+    let has_arrived = run.is_deploy() && !run.is_rehearsed() && (run.plan_used || run.state.is_success());
     Ok(has_arrived && db.deployment(&run.slot()).await?.is_some_and(|it| it.latest.id == run.id))
 }
 
 async fn check_replan(db: &mut Db, run: &Run) -> Result<()> {
     let refusal = match run.state {
+        _ if run.is_rehearsed() => "it is a step of a rehearsal; rehearse again",
         RunState::Interrupted => return Ok(transition(run, Event::Resolve).map(drop)?),
         state if state.is_under_way() && state != RunState::AwaitingApproval => "it is still under way",
         _ if is_last_word(db, run).await? => return Ok(()),

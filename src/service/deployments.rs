@@ -53,6 +53,9 @@ pub async fn start(app: &App, who: &Identity, id: RunId, order: Order) -> Result
 /// The kind of run that the order makes, and the run whose commit it plans; or why it cannot be given.
 pub(super) async fn check(db: &mut Db, asked: &Run, order: Order) -> Result<(RunKind, Run)> {
     let refuse = |why: &str| Err(Error::Conflict(format!("{}/{} {why}", asked.environment, asked.stack.name)));
+    if asked.is_rehearsed() {
+        return refuse("belongs to a rehearsal");
+    }
     let Some(deployment) = db.deployment(&asked.slot()).await? else { return refuse("is not deployed") };
     let busy = format!("has run {} under way; let that end first", deployment.latest.id);
     match (order, deployment.settled.clone()) {

@@ -12,7 +12,8 @@ use crate::store::Db;
 
 pub async fn may_be_planned(db: &mut Db, run: &Run) -> anyhow::Result<bool> {
     let source = run.source();
-    if !source.fork || db.is_allowed(run, &source.commit).await? {
+    // A rehearsal is started by a person, for that very commit.
+    if !source.fork || run.is_rehearsed() || db.is_allowed(run, &source.commit).await? {
         return Ok(true);
     }
     // A merge queue adds nothing of the fork's but its head.

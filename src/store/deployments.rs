@@ -84,6 +84,13 @@ impl Tx {
         Ok(())
     }
 
+    /// For a stack of which nothing is left: it is neither deployed nor bound to a state.
+    pub async fn forget_stack(&mut self, slot: &Slot) -> Result<()> {
+        let query = sqlx::query("DELETE FROM deployments WHERE repo = $1 AND environment = $2 AND stack = $3");
+        query.bind(&slot.repo).bind(&slot.environment).bind(&slot.stack).execute(self.link()).await?;
+        self.remove_binding(slot).await
+    }
+
     pub(super) async fn note_deploy(&mut self, run: &Run) -> Result<()> {
         // A commit whose stacks cannot be told has a run, but of no stack.
         if run.cause == Some(Cause::Layout) {

@@ -9,6 +9,7 @@ mod freezes;
 mod listing;
 mod outbox;
 mod receipts;
+mod rehearsals;
 mod retention;
 mod revisions;
 mod row;

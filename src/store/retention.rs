@@ -15,6 +15,7 @@ const EXPIRED_RUNS: &str = "
     SELECT runs.id FROM runs JOIN revisions ON revisions.id = runs.revision_id
     WHERE swept = 1 AND updated_at < $1 AND runs.id > $2
     AND NOT EXISTS (SELECT 1 FROM deployments WHERE runs.id IN (latest, settled, attempted))
+    AND runs.environment NOT IN (SELECT environment FROM rehearsals WHERE phase <> 'gone')
     AND (standing <> 'current' OR EXISTS (
         SELECT 1 FROM runs AS newer WHERE newer.revision_id = runs.revision_id AND newer.id > runs.id
         AND newer.environment = runs.environment AND newer.stack = runs.stack AND newer.kind = runs.kind))

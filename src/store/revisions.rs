@@ -31,6 +31,11 @@ impl Db {
         sqlx::query(sql).bind(repo).fetch_all(self.link()).await?.iter().map(revision).collect()
     }
 
+    pub async fn revision(&mut self, id: RevisionId) -> Result<Option<Revision>> {
+        let query = sqlx::query("SELECT id AS revision_id, revisions.* FROM revisions WHERE id = $1").bind(id.0);
+        query.fetch_optional(self.link()).await?.as_ref().map(revision).transpose()
+    }
+
     /// The newest of the deployed branch.
     pub async fn deployed_revision(&mut self, repo: &str) -> Result<Option<Revision>> {
         Ok(self.current_revisions(repo).await?.into_iter().find(|it| it.source.pull.is_none()))

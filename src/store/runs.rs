@@ -44,6 +44,7 @@ fn run(row: &AnyRow) -> Result<Run> {
         environment: row.text("environment")?,
         stack: row.json("spec")?,
         kind: row.word("kind")?,
+        step: row.maybe_text("step")?.map(|step| step.parse()).transpose()?,
         state: row.word("state")?,
         plan: row.json("plan")?,
         plan_used: row.flag("plan_used")?,

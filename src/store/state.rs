@@ -49,6 +49,12 @@ impl Tx {
         Ok(())
     }
 
+    pub async fn remove_bootstrap(&mut self, slot: &Slot) -> Result<()> {
+        let query = sqlx::query("DELETE FROM bootstraps WHERE repo = $1 AND environment = $2");
+        query.bind(&slot.repo).bind(&slot.environment).execute(self.link()).await?;
+        Ok(())
+    }
+
     /// The container is fixed by the first call; later ones change only `moved`.
     pub async fn save_bootstrap(&mut self, slot: &Slot, bootstrap: &Bootstrap) -> Result<()> {
         let sql = "INSERT INTO bootstraps (repo, environment, container, moved) VALUES ($1, $2, $3, $4)

@@ -148,6 +148,14 @@ impl Session {
         StateFile::read(&self.process("pull").stdout())
     }
 
+    /// `file` is on the disk, and whole, when this returns.
+    pub async fn pull_state_to(&self, file: &Path, log: &StageLog) -> Result<()> {
+        self.pull_state(log).await?.context("the backend holds no state")?;
+        file.parent().map(fs::create_dir_all).transpose()?;
+        fs::copy(self.process("pull").stdout(), file)?;
+        Ok(File::open(file)?.sync_all()?)
+    }
+
     /// Never forced: Terraform refuses to overwrite a newer state, or another lineage.
     pub async fn push_state(&self, file: &Path, log: &StageLog) -> Result<()> {
         let mut args = words("state push -no-color -lock-timeout=30s");

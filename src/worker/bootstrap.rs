@@ -44,6 +44,9 @@ pub async fn settle(job: &Job, binary: &Path, log: &StageLog) -> Result<()> {
 
 /// Finishes a move that has begun. Until then, the bootstrap stack must not be planned against either copy.
 pub async fn resume(job: &Job, binary: &Path, log: &StageLog) -> Result<()> {
+    if job.run.kind == RunKind::Destroy && job.run.stack.is_bootstrap() {
+        return move_out(job, binary, log).await;
+    }
     if !is_bootstrap_deploy(job) {
         return Ok(());
     }
@@ -75,6 +78,24 @@ pub async fn resume(job: &Job, binary: &Path, log: &StageLog) -> Result<()> {
         log.line(&format!("The state is now at {}", backend.location()))?;
     }
     Ok(job.app.data.local_state_files(&job.run.slot()).iter().rev().try_for_each(|file| remove(file))?)
+}
+
+/// A state cannot stay in the container that it is about to destroy. It goes back to where the first apply left it,
+/// so a later deploy moves it in again.
+async fn move_out(job: &Job, binary: &Path, log: &StageLog) -> Result<()> {
+    let (slot, Some(bootstrap)) = (job.run.slot(), recorded(job).await?) else { return Ok(()) };
+    let StateSetting::Bootstrap(extra) = &job.environment()?.state else { return Ok(()) };
+    if bootstrap.moved {
+        let backend = StateSetting::backend_for(&bootstrap.container.with(extra), &slot);
+        let file = job.app.data.local_state(&slot);
+        open_apart(job, binary, &backend, log).await?.pull_state_to(&file, log).await?;
+        log.line(&format!("The state is now at {}", file.display()))?;
+    }
+    let mut tx = job.app.store.write().await?;
+    tx.remove_bootstrap(&slot).await?;
+    tx.remove_binding(&slot).await?;
+    tx.audit(AuditEntry::new(DAEMON, "move_state_out").on(&job.run)).await?;
+    tx.commit().await
 }
 
 async fn copy(job: &Job, binary: &Path, file: &Path, backend: &Backend, log: &StageLog) -> Result<()> {

@@ -72,6 +72,13 @@ pub async fn find(job: &Job) -> Option<Event> {
 
 /// Looks once on behalf of a run that has been deferred or interrupted.
 pub async fn look_again(job: &Job) -> Result<()> {
+    if job.run.is_rehearsed() && job.run.cause == Some(Cause::Locked) {
+        // Nobody else has a rehearsal's state, and no apply runs while a job looks: the lock's holder is dead.
+        let backend = job.app.store.read().await?.document::<Backend>(job.run.id).await?;
+        if let Some(backend) = backend {
+            azure::break_lease(&backend, &job.settings.apply_env(job.environment()?)).await?;
+        }
+    }
     match find(job).await {
         _ if job.run.state == RunState::Interrupted => Ok(()),
         Some(Event::Defer { cause, .. }) if job.run.cause == Some(cause) => Ok(()),

@@ -9,6 +9,7 @@ use tokio_util::sync::CancellationToken;
 use super::blocking;
 use crate::artifacts::{RunFiles, Workspace};
 use crate::config::{Environment, Repo, Settings};
+use crate::domain::rehearsal;
 use crate::domain::run::{Failure, Run};
 use crate::domain::transition::Event;
 use crate::git::Mirror;
@@ -43,6 +44,11 @@ impl Job {
     pub fn environment(&self) -> Result<&Environment> {
         let environment = self.settings.environment(self.run.repo(), &self.run.environment);
         environment.context("the environment is no longer in the settings")
+    }
+
+    pub fn prefix(&self) -> Result<&str> {
+        let own = rehearsal::prefix_of(&self.run.environment).filter(|_| self.run.is_rehearsed());
+        Ok(own.unwrap_or(&self.environment()?.prefix))
     }
 
     pub fn stack_dir(&self) -> PathBuf {

@@ -13,6 +13,7 @@ mod names;
 pub mod notify;
 mod plan;
 mod policies;
+pub mod rehearsals;
 mod remedy;
 mod render;
 pub mod report;
@@ -22,6 +23,7 @@ mod state;
 mod survey;
 pub mod sweep;
 pub mod sync;
+mod throwaway;
 mod variables;
 
 use std::time::Duration;

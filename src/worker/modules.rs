@@ -39,7 +39,7 @@ pub async fn install(job: &Job, flavor: Flavor, terraform: &Session, log: &Stage
     }
     get(job, &modules, terraform.clone(), log).await?;
     // Only a deploy writes the cache, so no pull request decides what a deploy uses.
-    let is_deploy = job.run.is_deploy();
+    let is_deploy = job.run.is_deploy() && !job.run.is_rehearsed();
     with(&modules, move |modules| {
         modules.remove_histories()?;
         if is_deploy { modules.save(&cache, &restored) } else { Ok(()) }

@@ -4,8 +4,8 @@ use std::path::Path;
 
 use anyhow::Result;
 
-use super::blocking;
 use super::job::Job;
+use super::{blocking, throwaway};
 use crate::artifacts::log::StageLog;
 use crate::config::baseline;
 use crate::config::layout::{self, Layout};
@@ -46,7 +46,7 @@ pub async fn check(job: &Job, flavor: Flavor, rules: &Rules, log: StageLog) -> R
     let (environment, enabled) = (job.environment()?, rules.settings.enabled);
     let env = job.settings.plan_env(environment);
     let supplied: Vec<_> = env.keys().filter_map(|name| name.strip_prefix("TF_VAR_")).map(String::from).collect();
-    let prefix = environment.prefix.clone();
+    let prefix = job.prefix()?.to_owned();
     let checked = blocking(move || {
         let Rules { settings, baseline } = &rules;
         let prefix = Some(prefix.as_str());
@@ -62,7 +62,7 @@ pub async fn check(job: &Job, flavor: Flavor, rules: &Rules, log: StageLog) -> R
     })
     .await?;
     let summary = match job.run.kind {
-        _ if enabled => record(job, checked.report(), &log).await?,
+        _ if enabled => record(job, throwaway::judge_names(job, checked.report(), false), &log).await?,
         RunKind::Drift | RunKind::Destroy => "Checked when it was deployed".into(),
         _ => "Turned off in the settings".into(),
     };
@@ -72,8 +72,8 @@ pub async fn check(job: &Job, flavor: Flavor, rules: &Rules, log: StageLog) -> R
 /// Fails if a name that the source left open turns out wrong.
 pub async fn settle(job: &Job, checked: &mut Checked, plan: &Reduced, log: &StageLog) -> Result<()> {
     if checked.has_unproven_names() {
-        checked.settle(&plan.planned, &job.environment()?.prefix, &job.masker.with(plan.secrets.iter().cloned()));
-        record(job, checked.report(), log).await?;
+        checked.settle(&plan.planned, job.prefix()?, &job.masker.with(plan.secrets.iter().cloned()));
+        record(job, throwaway::judge_names(job, checked.report(), true), log).await?;
     }
     Ok(())
 }

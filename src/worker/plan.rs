@@ -9,7 +9,7 @@ use super::job::Job;
 use super::names::{self, Rules};
 use super::render::{self, Rendered};
 use super::variables::{self, Gathered};
-use super::{blocking, bootstrap, fingerprint, hindrance, modules, policies, state};
+use super::{blocking, bootstrap, fingerprint, hindrance, modules, policies, state, throwaway};
 use crate::artifacts::bundle::{self, Manifest};
 use crate::artifacts::log::StageLog;
 use crate::artifacts::remove;
@@ -17,6 +17,7 @@ use crate::domain::audit::DAEMON;
 use crate::domain::changes::Changes;
 use crate::domain::fingerprint::Fingerprint;
 use crate::domain::outputs::{Inputs, Outputs};
+use crate::domain::rehearsal::Step;
 use crate::domain::revision::short;
 use crate::domain::run::{Cause, Failure, PlanSummary, RunKind, RunState};
 use crate::domain::stage::{StageName, StageStatus};
@@ -74,6 +75,10 @@ async fn stages(job: &Job) -> Result<()> {
         }
     }
     let checked = stage(job, StageName::Names, |log| names::check(job, binary.flavor, &rules, log)).await?;
+    if job.run.step == Some(Step::Names) {
+        let notice = Some("This step checks only the names.".into());
+        return job.conclude(Event::FindNoChanges { notice }).await;
+    }
     let mut terraform = job.planning_session(&binary.path)?;
     let notice = stage(job, StageName::Validate, |log| validate(job, &binary, &mut terraform, &rules, log)).await?;
     let inputs = match variables::gather(job).await? {
@@ -177,6 +182,7 @@ async fn checkout(job: &Job, may_fetch: bool, log: StageLog) -> Result<((Rules, 
     rules.settings.enabled &= !matches!(job.run.kind, RunKind::Drift | RunKind::Destroy);
     job.record_history().await?;
     rules.settings.enabled &= job.repo()?.check_names != Some(false);
+    throwaway::tighten(job, &mut rules);
     log.line(&format!("{} files", written.files))?;
     Ok(((rules, written), what))
 }
@@ -205,6 +211,7 @@ async fn validate(
     }
     state.confirm(&job.stack_dir())?;
     render::after_init(job, binary.flavor, rules).await?;
+    throwaway::lift_guards(job).await?;
     terraform.validate(&log).await?;
     log.line("The configuration is valid.")?;
     Ok((state.notice, binary.version.clone()))
@@ -232,7 +239,7 @@ async fn make_plan(
     let mut fingerprint =
         Fingerprint { inputs: fingerprint::of_inputs(job, &binary.version).await?, ..Default::default() };
     let request = variables::request(job, terraform, inputs, &rules.settings.variable)?;
-    let keeps_outputs = job.run.stack.exports.is_some() && matches!(job.run.kind, RunKind::Deploy | RunKind::Pull);
+    let keeps_outputs = job.run.stack.exports.is_some() && !matches!(job.run.kind, RunKind::Drift | RunKind::Destroy);
     let outputs_of = |plan: &Reduced| keeps_outputs.then(|| variables::conceal(job, &plan.outputs)).transpose();
     terraform.masker = terraform.masker.with(terraform.state_secrets(&log).await?);
     if !terraform.plan(&request, &log).await? {
@@ -253,6 +260,7 @@ async fn make_plan(
     let found_earlier = terraform.masker.secrets().filter(|secret| !job.masker.is_secret(secret));
     reduced.secrets.extend(found_earlier.map(String::from));
     names::settle(job, &mut checked, &reduced, &log).await?;
+    throwaway::check_plan(job, &reduced.changes.counts())?;
     let warnings = policies::enforce(job, &job.masker.with(reduced.secrets.iter().cloned()), &log).await?;
     remove(&job.files.plan_json())?;
     for change in reduced.changes.resources.iter_mut().chain(&mut reduced.changes.drift) {

@@ -5,6 +5,7 @@ use anyhow::Result;
 use super::job::Job;
 use crate::artifacts::log::StageLog;
 use crate::config::guard::{OnFailure, Policy};
+use crate::domain::rehearsal::Step;
 use crate::domain::run::{Failure, RunKind};
 use crate::guard::policy::judge;
 use crate::mask::Masker;
@@ -13,7 +14,9 @@ const QUOTED_CHARACTERS: usize = 1000;
 
 pub fn of(job: &Job) -> impl Iterator<Item = &Policy> {
     let all = job.settings.repo(job.run.repo()).into_iter().flat_map(|repo| &repo.policies);
-    all.filter(|policy| job.run.kind != RunKind::Drift && policy.applies_to(&job.run.environment))
+    // No policy may stand between a rehearsal and its end.
+    let is_judged = job.run.kind != RunKind::Drift && job.run.step != Some(Step::Destroy);
+    all.filter(move |policy| is_judged && policy.applies_to(&job.run.environment))
 }
 
 /// Runs them all, so that one push shows every objection. Gives the warnings.

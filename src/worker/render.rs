@@ -68,7 +68,11 @@ pub async fn hand_over(job: &Job, stacks: Vec<Stack>) -> Result<()> {
         _ => format!("This CDK app's stacks have runs of their own: {}.", names.join(", ")),
     });
     let mut tx = job.app.store.write().await?;
-    revisions::add_stacks(&mut tx, &job.run, stacks).await?;
+    if job.run.is_rehearsed() {
+        tx.save_document(job.run.id, &stacks).await?;
+    } else {
+        revisions::add_stacks(&mut tx, &job.run, stacks).await?;
+    }
     advance(&mut tx, job.run.id, Event::FindNoChanges { notice }, DAEMON).await?;
     tx.commit().await
 }

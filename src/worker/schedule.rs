@@ -81,10 +81,7 @@ impl<'a> Schedule<'a> {
                 Step::Record(Event::Cancel { by: DAEMON.into(), reason })
             }
             // A newer commit came while its state was being worked on, or before it was held up.
-            (state, _)
-                if run.revision.standing == Standing::Superseded
-                    && (state != RunState::Applying || run.is_deferred()) =>
-            {
+            (state, _) if (state != RunState::Applying || run.is_deferred()) && self.is_overtaken(run).await? => {
                 Step::Record(Event::Supersede { commit: run.source().commit.clone() })
             }
             _ if run.is_deferred() => Step::Do(Work::Look),
@@ -104,6 +101,15 @@ impl<'a> Schedule<'a> {
                 }
             }
         })
+    }
+
+    /// An older commit is not overtaken where it was asked for: in a rollback, a repair, a check or a rehearsal.
+    async fn is_overtaken(&self, run: &Run) -> Result<bool> {
+        if run.revision.standing != Standing::Superseded || !run.reports() {
+            return Ok(false);
+        }
+        let deployment = self.app.store.read().await?.deployment(&run.slot()).await?;
+        Ok(!run.is_deploy() || deployment.is_none_or(|it| it.latest.id != run.id))
     }
 
     /// The runs of the same commit that must succeed first: a first bootstrap, the stacks that it depends on, and the

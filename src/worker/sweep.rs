@@ -53,6 +53,10 @@ pub(super) async fn is_mirror_due(app: &App, repo: &str) -> Result<bool> {
     if !is_mirror_old(app, repo) {
         return Ok(false);
     }
+    // A rehearsal is destroyed with its own commit, which a force push may have left on no branch.
+    if app.store.read().await?.standing_rehearsals().await?.iter().any(|it| it.repo == repo) {
+        return Ok(false);
+    }
     let runs = app.store.read().await?.unswept_runs().await?;
     Ok(!runs.iter().any(|run| run.repo() == repo && matches!(run.state, RunState::Queued | RunState::Planning)))
 }

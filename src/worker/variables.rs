@@ -7,6 +7,7 @@ use serde_json::{Map, Value};
 
 use super::job::Job;
 use crate::domain::outputs::{Inputs, Output, Outputs};
+use crate::domain::rehearsal;
 use crate::domain::run::{Failure, RunKind, Slot, latest};
 use crate::domain::stack::{EVERY_ENVIRONMENT, OutputName};
 use crate::terraform::outputs::{OutputValues, mark_sensitive};
@@ -24,6 +25,10 @@ pub async fn gather(job: &Job) -> Result<Gathered> {
     let (run, mut inputs, mut unknown) = (&job.run, BTreeMap::new(), Vec::new());
     if matches!(run.kind, RunKind::Drift | RunKind::Destroy) {
         let mut db = job.app.store.read().await?;
+        // Whoever started it has chosen which apply it undoes.
+        if let Some(chosen) = db.document(run.id).await? {
+            return Ok(Gathered::Ready(chosen));
+        }
         let deployed = db.deployment(&run.slot()).await?.and_then(|it| it.basis().map(|basis| basis.id));
         let inputs = db.document(deployed.context("the stack is not deployed")?).await?;
         return Ok(Gathered::Ready(inputs.unwrap_or_default()));
@@ -76,14 +81,15 @@ pub fn request(job: &Job, terraform: &mut Session, inputs: &Inputs, prefix_varia
     terraform.masker = terraform.masker.with(secrets);
     let hidden: Vec<_> = inputs.0.iter().filter(|(_, input)| input.sensitive).map(|(name, _)| name).collect();
     mark_sensitive(&job.stack_dir(), &hidden)?;
-    variables.insert(prefix_variable.into(), job.environment()?.prefix.clone().into());
+    variables.insert(prefix_variable.into(), job.prefix()?.into());
     let var_files = job.run.stack.var_files_in(&job.run.environment).map(|file| job.workspace.tree().join(file));
     Ok(PlanRequest { var_files: var_files.collect(), variables, destroy: job.run.kind == RunKind::Destroy })
 }
 
 /// A misspelt environment would otherwise be planned with the defaults, and nobody would know.
 pub fn warning(job: &Job) -> Option<String> {
-    let mut named = job.run.stack.var_files.keys().filter(|name| *name != EVERY_ENVIRONMENT);
+    let mut named =
+        job.run.stack.var_files.keys().filter(|name| *name != EVERY_ENVIRONMENT && *name != rehearsal::NAME);
     let unknown = named.find(|name| job.settings.environment(job.run.repo(), name).is_none())?;
     let has_none = !job.run.stack.var_files.contains_key(&job.run.environment);
     has_none.then(|| format!("`var_files` has none for {}, but has some for {unknown:?}.", job.run.environment))

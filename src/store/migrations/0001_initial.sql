@@ -58,6 +58,8 @@ CREATE TABLE runs (
     -- The whole stack, as the commit describes it.
     spec TEXT NOT NULL,
     kind TEXT NOT NULL,
+    -- Its part in a rehearsal.
+    step TEXT,
     state TEXT NOT NULL,
     plan TEXT,
     plan_used BIGINT NOT NULL DEFAULT 0,
@@ -91,6 +93,16 @@ CREATE TABLE deployments (
     drift TEXT,
     PRIMARY KEY (repo, environment, stack)
 );
+
+-- Until its phase is 'gone', a row is the duty to destroy what the rehearsal made.
+CREATE TABLE rehearsals (
+    id BIGINT PRIMARY KEY,
+    repo TEXT NOT NULL,
+    environment TEXT NOT NULL,
+    phase TEXT NOT NULL,
+    body TEXT NOT NULL
+);
+CREATE UNIQUE INDEX rehearsals_standing ON rehearsals (environment) WHERE phase <> 'gone';
 
 CREATE TABLE freezes (
     repo TEXT NOT NULL,

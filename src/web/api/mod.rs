@@ -5,6 +5,7 @@ mod decisions;
 mod log;
 mod openapi;
 mod recovery;
+mod rehearsals;
 mod runs;
 mod schemas;
 mod stacks;
@@ -65,6 +66,10 @@ table! {
     stacks::repair,
     stacks::roll_back,
     stacks::destroy,
+    rehearsals::list_rehearsals,
+    rehearsals::rehearse,
+    rehearsals::destroy_rehearsal,
+    rehearsals::clear_rehearsal,
     recovery::kill,
     recovery::get_lock,
     recovery::unlock,

@@ -8,7 +8,8 @@ use axum::response::{IntoResponse, Redirect};
 use serde::Deserialize;
 
 use super::graph::{self, Graph};
-use super::{Frame, Page, format, list, render};
+use super::{Frame, Page, format, list, rehearsals, render};
+use crate::domain::rehearsal::Phase;
 use crate::domain::run::{Run, RunState};
 use crate::service::dashboard::{self, Board, Place};
 use crate::service::freezes;
@@ -24,6 +25,7 @@ struct DashboardPage {
     frame: Frame,
     problems: Vec<String>,
     waiting: Vec<Run>,
+    rehearsals: Vec<rehearsals::Row>,
     boards: Vec<Board>,
     recent: Vec<Run>,
 }
@@ -38,6 +40,7 @@ pub async fn show(State(app): Shared, visitor: Visitor, query: RawQuery) -> Page
         frame: Frame::of(&visitor, true),
         problems: runs::problems(&app, who),
         waiting: dashboard::waiting_for(&app, who).await?,
+        rehearsals: rehearsals::Row::all(&app, who).await?,
         boards: dashboard::boards(&app, who).await?,
         recent: runs::list(&app, who, &RunFilter { limit: Some(RECENT_RUNS), ..RunFilter::default() }).await?.runs,
     })

@@ -7,6 +7,7 @@ mod graph;
 mod list;
 mod login;
 mod oauth;
+mod rehearsals;
 mod tokens;
 
 use std::sync::Arc;
@@ -24,6 +25,9 @@ pub fn routes() -> Router<Arc<App>> {
         .route("/unfreeze", post(dashboard::unfreeze))
         .route("/runs", get(list::show))
         .route("/runs/{id}/{action}", post(actions::act))
+        .route("/runs/{id}/rehearse", post(rehearsals::start))
+        .route("/rehearsals/{id}/destroy", post(rehearsals::destroy))
+        .route("/rehearsals/{id}/clear", post(rehearsals::clear))
         .route("/audit", get(audit::show))
         .route("/audit.jsonl", get(audit::download))
         .route("/tokens", get(tokens::show).post(tokens::create))

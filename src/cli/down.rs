@@ -1,0 +1,94 @@
+//! `plangate down`: destroys what `plangate up` made, with ordinary runs in the same data directory.
+
+use anyhow::{Result, bail, ensure};
+
+use super::client::Refused;
+use super::output;
+use super::up::{self, OwnCopy, REPO};
+use crate::artifacts::DataDir;
+use crate::daemon::Daemon;
+use crate::domain::changes::Changes;
+use crate::domain::identity::Identity;
+use crate::domain::run::{Run, RunState};
+use crate::domain::stack::BOOTSTRAP;
+use crate::git::WorkingCopy;
+use crate::service::lifecycle::load;
+use crate::service::{App, approvals, decisions, dismantling, runs};
+
+#[derive(clap::Args)]
+pub struct Args {
+    #[command(flatten)]
+    copy: OwnCopy,
+    /// Destroy bootstrap/ too, and with it the storage that holds the states
+    #[arg(long)]
+    state_storage: bool,
+    /// Show each plan, and apply it without asking
+    #[arg(long, short)]
+    yes: bool,
+}
+
+pub async fn run(args: Args) -> Result<()> {
+    let (copy, you) = (WorkingCopy::find(&args.copy.dir)?, up::you());
+    let settings = up::settings(&args.copy, &copy, &you)?;
+    ensure!(
+        settings.data_dir.is_dir() && DataDir::open(&settings.data_dir)?.database().exists(),
+        "`plangate up` has left nothing in {}; give the same directory, --prefix and --data-dir",
+        settings.data_dir.display()
+    );
+    let daemon = Daemon::new(settings).await?;
+    let app = daemon.app.clone();
+    dismantling::halt(&app, &you).await?;
+    daemon.assist(take_down(&app, &you, &args)).await
+}
+
+async fn take_down(app: &App, you: &Identity, args: &Args) -> Result<()> {
+    let earlier = app.store.read().await?.unswept_runs().await?;
+    for run in &earlier {
+        comes_to_rest(app, run).await?;
+    }
+    while let Some(run) = dismantling::destroy_next(app, you, REPO, args.state_storage).await? {
+        let stack = run.stack.name.clone();
+        output::text(&format!("Planning to destroy {stack}.\n"))?;
+        let mut run = comes_to_rest(app, &run).await?;
+        if let (RunState::AwaitingApproval, Some(plan)) = (run.state, &run.plan) {
+            output::text(&format!("\n{}\n", runs::document::<Changes>(app, &run).await?.unwrap_or_default()))?;
+            if !args.yes && !agrees(&stack).await? {
+                decisions::reject(app, you, run.id, None).await?;
+                bail!(Refused(format!("{stack} was not destroyed")));
+            }
+            approvals::approve(app, you, run.id, plan.digest.clone()).await?;
+            run = comes_to_rest(app, &run).await?;
+        }
+        let why = run.error.clone().unwrap_or_else(|| run.state.label());
+        ensure!(run.state.is_success(), Refused(format!("{stack} could not be destroyed: {why}")));
+        dismantling::forget(app, &run).await?;
+        output::text(&format!("Destroyed {stack}.\n"))?;
+    }
+    let left = app.store.read().await?.deployments(REPO).await?;
+    output::text(match left.iter().any(|it| it.latest.stack.name == BOOTSTRAP && it.basis().is_some()) {
+        true => "Only the state storage is left; --state-storage destroys that too.\n",
+        false => "Nothing is left.\n",
+    })
+}
+
+/// Waits until the run has ended, or needs a person.
+async fn comes_to_rest(app: &App, run: &Run) -> Result<Run> {
+    let (mut commits, mut said) = (app.store.subscribe(), None);
+    loop {
+        let run = load(&mut app.store.read().await?, run.id).await?;
+        if !run.state.is_under_way() || run.state == RunState::AwaitingApproval {
+            return Ok(run);
+        }
+        if let Some(notice) = run.notice.as_ref().filter(|_| run.notice != said) {
+            output::aside(&format!("{notice}\n"));
+        }
+        said = run.notice;
+        commits.changed().await?;
+    }
+}
+
+async fn agrees(stack: &str) -> Result<bool> {
+    output::aside(&format!("Destroy {stack}? Only \"yes\" does: "));
+    let answer = tokio::task::spawn_blocking(|| std::io::stdin().lines().next().transpose()).await??;
+    Ok(answer.is_some_and(|answer| answer.trim() == "yes"))
+}

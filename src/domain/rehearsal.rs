@@ -1,0 +1,214 @@
+//! A rehearsal: a pull request applied on top of its target under a prefix of its own, and then destroyed.
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+use strum::{Display, EnumIter, EnumString, IntoEnumIterator};
+use utoipa::ToSchema;
+
+use super::revision::RevisionId;
+use super::run::{Run, RunState};
+use super::status::{CommitStatus, SUMMARY, StatusState, describe};
+
+/// In the settings, and in statuses. Each rehearsal's own environment is this, a hyphen and its prefix.
+pub const NAME: &str = "rehearsal";
+
+/// A digit and two characters. The width is fixed, so that no prefix begins with another.
+pub const PREFIXES: i64 = 10 * 36 * 36;
+
+/// `stem` is letters, so where it ends is never in doubt.
+pub fn prefix(stem: &str, number: i64) -> String {
+    let number = number.rem_euclid(PREFIXES) as u32;
+    let places = [number / (36 * 36), number / 36 % 36, number % 36];
+    stem.chars().chain(places.into_iter().filter_map(|place| char::from_digit(place, 36))).collect()
+}
+
+pub fn prefix_of(environment: &str) -> Option<&str> {
+    environment.strip_prefix(NAME)?.strip_prefix('-')
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Display, EnumString, EnumIter, Serialize, Deserialize, ToSchema)]
+#[strum(serialize_all = "snake_case")]
+#[serde(rename_all = "snake_case")]
+#[schema(as = RehearsalStep)]
+pub enum Step {
+    /// From source, before anything exists.
+    Names,
+    Target,
+    Pull,
+    /// The plan after the applies, which must be empty.
+    Verify,
+    Destroy,
+}
+
+impl Step {
+    pub fn doing(self) -> &'static str {
+        match self {
+            Self::Names => "Proving the names",
+            Self::Target => "Applying the target branch",
+            Self::Pull => "Applying the pull request",
+            Self::Verify => "Planning once more",
+            Self::Destroy => "Destroying",
+        }
+    }
+
+    fn done(self) -> &'static str {
+        match self {
+            Self::Names => "No name in the source could touch a shared resource",
+            Self::Target => "The target branch applies",
+            Self::Pull => "The pull request applies on top of it",
+            Self::Verify => "Nothing is left to change",
+            Self::Destroy => "Destroyed",
+        }
+    }
+
+    /// None after the last one that can pass or fail the rehearsal.
+    pub fn next(self) -> Option<Self> {
+        Self::iter().skip_while(|step| *step != self).nth(1).filter(|step| *step != Self::Destroy)
+    }
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Display, Serialize, Deserialize, ToSchema)]
+#[strum(serialize_all = "snake_case")]
+#[serde(rename_all = "snake_case")]
+#[schema(as = RehearsalPhase)]
+pub enum Phase {
+    /// For room below the repository's limit.
+    Waiting,
+    Running,
+    Kept,
+    Destroying,
+    /// Its resources are gone, and its states are next.
+    Clearing,
+    /// All that its states recorded is gone, but there may be more.
+    Doubtful,
+    Gone,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Display, Serialize, Deserialize, ToSchema)]
+#[strum(serialize_all = "snake_case")]
+#[serde(rename_all = "snake_case")]
+#[schema(as = RehearsalVerdict)]
+pub enum Verdict {
+    Passed,
+    Failed,
+    Stopped,
+}
+
+/// Until it is [`Phase::Gone`], this record is the duty to destroy.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Rehearsal {
+    pub id: i64,
+    pub repo: String,
+    pub pull: i64,
+    pub commit: String,
+    pub revision: RevisionId,
+    pub target: RevisionId,
+    pub prefix: String,
+    pub by: String,
+    pub keep: bool,
+    pub phase: Phase,
+    /// The one under way, or the last that was begun. Never [`Step::Destroy`].
+    pub step: Step,
+    /// With words that are safe to publish.
+    pub verdict: Option<(Verdict, String)>,
+    /// When it stops being kept, or when its removal is tried again.
+    pub due: Option<Timestamp>,
+    /// Of its removal.
+    pub failures: u32,
+    pub problem: Option<String>,
+    /// An apply ended without saying what it had made.
+    pub is_in_doubt: bool,
+    pub created_at: Timestamp,
+}
+
+impl Rehearsal {
+    pub fn environment(&self) -> String {
+        format!("{NAME}-{}", self.prefix)
+    }
+
+    /// The list of its runs.
+    pub fn path(&self) -> String {
+        format!("/runs?environment={}", self.environment())
+    }
+
+    pub fn is_wanted(&self) -> bool {
+        matches!(self.phase, Phase::Waiting | Phase::Running | Phase::Kept)
+    }
+
+    pub fn is_due(&self, now: Timestamp) -> bool {
+        self.due.is_none_or(|due| due <= now)
+    }
+
+    /// A person may say that they have removed what is left.
+    pub fn can_be_cleared(&self) -> bool {
+        self.phase == Phase::Doubtful || self.problem.is_some()
+    }
+
+    /// Has it destroyed now. A verdict that it has reached stays.
+    pub fn end(&mut self, why: String) {
+        self.verdict.get_or_insert((Verdict::Stopped, why));
+        (self.phase, self.due) = (Phase::Destroying, None);
+    }
+
+    /// Five seconds after the first failure, doubling up to an hour.
+    pub fn postpone(&mut self, problem: String, now: Timestamp) {
+        let pause = jiff::SignedDuration::from_secs((5_i64 << self.failures.min(10)).min(3600));
+        (self.problem, self.due, self.failures) = (Some(problem), Some(now + pause), self.failures + 1);
+    }
+
+    /// One for the whole, and one for each step that has begun. `runs` are oldest first.
+    pub fn statuses(&self, runs: &[Run]) -> Vec<CommitStatus> {
+        let status = |context: String, (state, text): (StatusState, &str), run: Option<&Run>| CommitStatus {
+            commit: self.commit.clone(),
+            context,
+            state,
+            description: text.into(),
+            path: run.map_or_else(|| self.path(), Run::path),
+            run: run.map(|run| run.id),
+        };
+        let whole = match &self.verdict {
+            None if self.phase == Phase::Waiting => (StatusState::Pending, "Waiting for another rehearsal to end"),
+            None => (StatusState::Pending, self.step.doing()),
+            Some((Verdict::Passed, words)) => (StatusState::Success, words.as_str()),
+            Some((Verdict::Failed, words)) => (StatusState::Failure, words.as_str()),
+            Some((Verdict::Stopped, words)) => (StatusState::Error, words.as_str()),
+        };
+        let of_step = |step: Step| {
+            let own = runs.iter().filter(|run| run.step == Some(step));
+            let telling = own.max_by_key(|run| (run.state == RunState::Failed, run.plan.is_some(), run.id))?;
+            let standing = match (step, self.phase) {
+                (Step::Destroy, Phase::Doubtful) => (StatusState::Error, "An interrupted apply may have left more"),
+                (Step::Destroy, Phase::Gone) => (StatusState::Success, step.done()),
+                (Step::Destroy, _) if self.problem.is_some() => (StatusState::Failure, "Failed, and is tried again"),
+                (Step::Destroy, _) => (StatusState::Pending, step.doing()),
+                _ if step == self.step && whole.0 != StatusState::Success => whole,
+                _ => (StatusState::Success, step.done()),
+            };
+            Some(status(format!("{SUMMARY}/{NAME}/{step}"), standing, Some(telling)))
+        };
+        Step::iter().filter_map(of_step).chain([status(format!("{SUMMARY}/{NAME}"), whole, None)]).collect()
+    }
+}
+
+/// Why a run fails its rehearsal, if it does.
+pub fn fault(run: &Run) -> Option<String> {
+    let (stack, doing) = (&run.stack.name, run.step?.doing());
+    match (run.state, &run.plan) {
+        (RunState::Planned, Some(plan)) => Some(format!("{stack} still has changes after its apply: {}", plan.counts)),
+        (state, _) if state.is_final() && !state.is_success() => Some(format!("{doing}, {stack}: {}", describe(run))),
+        _ => None,
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn no_prefix_begins_with_another() {
+        let mut all: Vec<_> = ["r", "ra"].iter().flat_map(|stem| (0..PREFIXES).map(|it| prefix(stem, it))).collect();
+        all.sort();
+        assert!(all.windows(2).all(|pair| !pair[1].starts_with(&pair[0])));
+        assert_eq!([prefix("r", 1), prefix("r", 111), prefix("r", PREFIXES + 1)], ["r001", "r033", "r001"]);
+    }
+}
