@@ -86,7 +86,7 @@ async fn open(settings: Settings<'_>) -> Result<(BlobName, Connection)> {
     Ok((blob, connect(settings, credential).await?))
 }
 
-fn credential<'a>(settings: Settings<'a>, blob: &BlobName) -> Result<Option<Credential>> {
+fn credential(settings: Settings, blob: &BlobName) -> Result<Option<Credential>> {
     Ok(Credential::find(settings, blob)?.filter(|_| !cloud::is_chosen_by_backend(settings)))
 }
 

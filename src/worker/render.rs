@@ -11,7 +11,7 @@ use super::names::Rules;
 use crate::artifacts::log::{Excerpt, StageLog};
 use crate::domain::audit::DAEMON;
 use crate::domain::generator::{Generator, Recipe};
-use crate::domain::run::Failure;
+use crate::domain::run::{Failure, RunKind};
 use crate::domain::stack::{Flavor, Stack};
 use crate::domain::stage::StageName;
 use crate::domain::transition::Event;
@@ -68,10 +68,11 @@ pub async fn hand_over(job: &Job, stacks: Vec<Stack>) -> Result<()> {
         _ => format!("This CDK app's stacks have runs of their own: {}.", names.join(", ")),
     });
     let mut tx = job.app.store.write().await?;
-    if job.run.is_rehearsed() {
-        tx.save_document(job.run.id, &stacks).await?;
-    } else {
-        revisions::add_stacks(&mut tx, &job.run, stacks).await?;
+    match job.run.kind {
+        RunKind::Rehearsal => tx.save_document(job.run.id, &stacks).await?,
+        // Each has checks of its own, at the commit that it has applied.
+        RunKind::Drift => {}
+        _ => revisions::add_stacks(&mut tx, &job.run, stacks).await?,
     }
     advance(&mut tx, job.run.id, Event::FindNoChanges { notice }, DAEMON).await?;
     tx.commit().await

@@ -123,7 +123,12 @@ impl<'a> Schedule<'a> {
             && !db.bootstrap(run.repo(), &run.environment).await?.is_some_and(|bootstrap| bootstrap.moved);
         // An older commit is planned only to go back to it, or to repair it, and has been through the others.
         let is_current = run.revision.standing == Standing::Current;
-        let after = environment.after.as_ref().filter(|_| is_deploy && is_current);
+        let mut after = environment.after.as_ref().filter(|_| is_deploy && is_current);
+        if after.is_some() {
+            // Nor does a repair wait for what has happened there since this commit was promoted.
+            let settled = db.deployment(&run.slot()).await?.and_then(|it| it.settled);
+            after = after.filter(|_| settled.is_none_or(|it| it.revision.id != run.revision.id));
+        }
         let has_upstream =
             if is_deploy { !run.stack.depends_on.is_empty() } else { run.reports() && !run.stack.inputs.is_empty() };
         if !needs_container && after.is_none() && !has_upstream {

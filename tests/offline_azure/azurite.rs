@@ -105,6 +105,12 @@ impl BlobService {
         Ok(Some(response.error_for_status()?.bytes().await?.into()))
     }
 
+    pub async fn names(&self, account: &str, container: &str) -> Result<Vec<String>> {
+        let listing = self.send(Method::GET, &format!("{account}/{container}?restype=container&comp=list")).await?;
+        let xml = listing.error_for_status()?.text().await?;
+        Ok(xml.split("<Name>").skip(1).filter_map(|rest| Some(rest.split_once('<')?.0.to_owned())).collect())
+    }
+
     pub async fn create_container(&self, account: &str, container: &str) -> Result<()> {
         self.send(Method::PUT, &format!("{account}/{container}?restype=container")).await?.error_for_status()?;
         Ok(())

@@ -26,7 +26,7 @@ use tokio::runtime::Runtime;
 use azurite::{Azurite, BlobService};
 pub use example::{EXAMPLE_STATE_CONTAINER, copy_example, example_accounts};
 use proxy::Proxy;
-use resources::Resources;
+use resources::{ResourceId, Resources};
 
 // Not `localhost`, which Go never sends through a proxy.
 const DOMAIN: &str = "cloud.test";
@@ -116,6 +116,22 @@ impl OfflineAzure {
     /// The ids of what clients have created, sorted. Children that Azure adds by itself are left out.
     pub fn resource_ids(&self) -> Vec<String> {
         self.resources.ids()
+    }
+
+    /// A resource's tags, by the end of its id.
+    pub fn tags(&self, name: &str) -> serde_json::Value {
+        self.resources.get(&self.find(name)).ok().expect("reading a resource")["tags"].clone()
+    }
+
+    /// As someone would in the portal.
+    pub async fn set_tags(&self, name: &str, tags: serde_json::Value) {
+        let changes = [("tags".to_owned(), tags)].into_iter().collect();
+        assert!(self.resources.patch(&self.find(name), changes).await.is_ok());
+    }
+
+    fn find(&self, name: &str) -> ResourceId {
+        let ids = self.resource_ids();
+        ResourceId::new(ids.iter().find(|id| id.ends_with(name)).unwrap_or_else(|| panic!("no {name} in {ids:?}")))
     }
 
     pub async fn blob(&self, account: &str, container: &str, name: &str) -> Option<Vec<u8>> {

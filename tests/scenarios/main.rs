@@ -27,6 +27,7 @@ mod names;
 mod pages;
 mod pulls;
 mod recovery;
+mod rehearsals;
 mod repositories;
 mod secrets;
 mod settings;

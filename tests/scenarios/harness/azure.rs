@@ -40,6 +40,10 @@ impl Setup {
         self.cloud().create_container(&state_account(), EXAMPLE_STATE_CONTAINER).await;
     }
 
+    pub async fn state_blobs(&self) -> Vec<String> {
+        self.cloud().blobs().names(&state_account(), EXAMPLE_STATE_CONTAINER).await.unwrap()
+    }
+
     pub async fn blob_state(&self, key: &str) -> Option<String> {
         let blob = self.cloud().blob(&state_account(), EXAMPLE_STATE_CONTAINER, key).await?;
         Some(String::from_utf8(blob).unwrap())

@@ -68,3 +68,11 @@ pub fn bootstrap(main: &str) -> Files {
     .map(|(name, value)| format!("output \"{name}\" {{\n  value = \"{value}\"\n}}\n"));
     Files::stack("bootstrap", main).with("bootstrap/outputs.tf", &outputs.concat())
 }
+
+/// The provider, and `azurerm_resource_group.main`, named `PREFIX-main`, with more in its block.
+pub fn resource_group(more: &str) -> String {
+    let required = "terraform {\n  required_providers {\n    azurerm = { source = \"hashicorp/azurerm\" }\n  }\n}\n";
+    let group = format!("  name = \"${{var.prefix}}-main\"\n  location = \"westeurope\"\n{more}\n");
+    let provider = include_str!("../../offline_azure/offline_override.tf");
+    format!("{required}{provider}resource \"azurerm_resource_group\" \"main\" {{\n{group}}}\n")
+}

@@ -23,7 +23,7 @@ pub use azure::state_account;
 pub use browser::Browser;
 pub use client::Client;
 pub use daemon::{Daemon, plangate};
-pub use files::{Files, bootstrap, plans, resource};
+pub use files::{Files, bootstrap, plans, resource, resource_group};
 pub use github::Pull;
 pub use probe::Probe;
 pub use repo::{Commit, Repo};

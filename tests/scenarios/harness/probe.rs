@@ -60,6 +60,11 @@ impl Probe {
         self.points.borrow().visits.get(point).cloned().unwrap_or_default()
     }
 
+    /// What is posted here counts as a visit.
+    pub fn url(&self, point: &str) -> String {
+        format!("{}/{point}", self.url)
+    }
+
     /// A shell command that passes the point.
     pub fn call(&self, point: &str) -> String {
         format!("env | curl --silent --fail --noproxy 127.0.0.1 --data-binary @- {}/{point}", self.url)
