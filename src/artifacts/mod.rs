@@ -72,6 +72,14 @@ impl DataDir {
         self.0.join(format!("cache/modules/{}/{}/{}.tar", slot.repo, slot.environment, slot.stack))
     }
 
+    pub fn init_cache(&self) -> PathBuf {
+        self.0.join("cache/init")
+    }
+
+    pub fn providers(&self) -> PathBuf {
+        self.0.join("cache/providers")
+    }
+
     pub fn setup_cache(&self, repo: &str) -> PathBuf {
         self.0.join(format!("setup/{repo}"))
     }
@@ -136,9 +144,9 @@ impl RunFiles {
         self.scratch().join("processes")
     }
 
-    /// The providers that made the plan. The lock file in the bundle vouches for them.
-    pub fn providers(&self) -> PathBuf {
-        self.scratch().join("providers")
+    /// Where an apply installs the providers that this node lacks.
+    pub fn provider_workspace(&self) -> Workspace {
+        Workspace(self.scratch().join("providers"))
     }
 
     /// For the daemon's own work on state: it never holds the repository's code.

@@ -10,12 +10,18 @@ pub struct Args {
     /// Be the program, inside its sandbox
     #[arg(long)]
     confine: bool,
+    /// Be the program, and end with the daemon
+    #[arg(long)]
+    tether: bool,
     dir: PathBuf,
     program: PathBuf,
     args: Vec<OsString>,
 }
 
 pub async fn run(args: Args) -> anyhow::Result<()> {
+    if args.tether {
+        return supervisor::tether(&args.dir, &args.program, &args.args, args.confine);
+    }
     if args.confine {
         supervisor::confine(&args.dir, &args.program, &args.args);
     }

@@ -72,6 +72,7 @@ pub struct TerraformSettings {
     pub binaries: Vec<PathBuf>,
     pub env: Variables,
     pub readable: Vec<PathBuf>,
+    pub provider_idle: Option<Interval>,
 }
 
 #[derive(Debug, Clone, Deserialize)]

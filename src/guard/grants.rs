@@ -51,6 +51,13 @@ pub fn for_generators(settings: &Settings, env: &BTreeMap<String, String>) -> Re
     sandbox(&settings, env, &[])
 }
 
+/// For a provider that is kept running: the system's files alone.
+pub fn for_helpers(settings: &Settings) -> Result<Option<Sandbox>> {
+    let mut settings = settings.clone();
+    settings.terraform.readable.clear();
+    sandbox(&settings, &BTreeMap::new(), &[])
+}
+
 /// What an admin should know about the sandbox. Fails if it is required and the kernel falls short by `gap`.
 pub fn review(settings: &Settings, gap: Option<&str>) -> Result<Option<String>> {
     require(settings.sandbox, gap)?;

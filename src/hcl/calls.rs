@@ -31,8 +31,12 @@ pub struct Calls {
 
 impl Call {
     pub fn is_local(&self) -> bool {
-        ["./", "../", ".\\", "..\\"].iter().any(|start| self.source.starts_with(start))
+        is_local(&self.source)
     }
+}
+
+pub fn is_local(source: &str) -> bool {
+    ["./", "../", ".\\", "..\\"].iter().any(|start| source.starts_with(start))
 }
 
 impl Calls {

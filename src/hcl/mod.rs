@@ -4,6 +4,7 @@ mod backend;
 pub mod calls;
 mod cli_config;
 mod json;
+pub mod lock;
 mod lower;
 mod module;
 mod native;

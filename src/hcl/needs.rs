@@ -33,6 +33,43 @@ pub fn of_module(tree: &Tree, dir: &str, flavor: Flavor) -> Result<Vec<(Need, Pl
     Ok(needs)
 }
 
+/// All that `init` acts on in a module: its `terraform` blocks, its calls, and the providers that it uses.
+#[derive(Default)]
+pub struct Requirements {
+    /// Equal for modules that differ in nothing else.
+    pub description: Vec<String>,
+    pub sources: Vec<Option<String>>,
+}
+
+pub fn requirements(tree: &Tree, dir: &str, flavor: Flavor) -> Result<Requirements> {
+    let files = configuration_files(tree, dir, flavor)?;
+    tree.admit(&files).map_err(|file| unreadable(&file))?;
+    let (mut found, mut description) = (Found::default(), Vec::new());
+    for file in &files {
+        for block in tree.parse(file, Content::Configuration).map_err(|file| unreadable(&file))?.blocks {
+            found.add(&block);
+            let origin = ["source", "version"].map(|name| block.body.value(name));
+            match block.kind.as_str() {
+                "terraform" => description.push(format!("{file:?} {}", describe(&block))),
+                "module" | "provider" => description.push(format!("{file:?} {:?} {origin:?}", block.labels)),
+                _ => {}
+            }
+        }
+    }
+    description.extend(found.used.into_iter().map(|(name, _)| name).collect::<BTreeSet<_>>());
+    let sources = found.needs.into_iter().filter_map(|(need, _)| match need {
+        Need::Module(source) => Some(source),
+        _ => None,
+    });
+    Ok(Requirements { description, sources: sources.collect() })
+}
+
+fn describe(block: &Block) -> String {
+    let attributes: Vec<_> = block.body.attributes.iter().map(|it| (&it.name, &it.value)).collect();
+    let inner: String = block.body.blocks.iter().map(describe).collect();
+    format!("{:?} {:?} {attributes:?} {{{inner}}}", block.kind, block.labels)
+}
+
 pub fn of_lock_file(tree: &Tree, path: &str) -> Result<Vec<(Need, Place)>> {
     let body = tree.parse(path, Content::Values).map_err(|file| unreadable(&file))?;
     let providers = body.blocks.into_iter().filter(|block| block.kind == "provider");

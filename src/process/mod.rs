@@ -10,6 +10,7 @@
 //! | `interrupt`, `kill` | requests to the supervisor |
 //! | `exit` | its exit status, once it has ended |
 
+mod helper;
 mod sandbox;
 pub mod supervisor;
 
@@ -25,7 +26,11 @@ use anyhow::{Context, Result};
 use rustix::process::{Pid, Signal, kill_process, kill_process_group};
 use serde::{Deserialize, Serialize};
 
+pub use helper::Helper;
 pub use sandbox::{Sandbox, kernel_gap};
+
+/// In a sandboxed program's variables, this stands for its own process id.
+pub const OWN_PID: &str = "{plangate:pid}";
 
 /// How often output and requests are looked for.
 pub const TICK: Duration = Duration::from_millis(20);

@@ -14,7 +14,7 @@ use rustix::process::{
 use tokio::process::Command;
 use tokio::signal::unix::{SignalKind, signal};
 
-use super::{Exit, Sandbox, TICK, new_lock};
+use super::{Exit, OWN_PID, Sandbox, TICK, new_lock};
 
 /// What a shell reports for a program that it cannot run.
 const CANNOT_RUN: i32 = 127;
@@ -39,12 +39,23 @@ pub fn confine(dir: &Path, program: &Path, args: &[OsString]) -> ! {
     let enter = || serde_json::from_slice::<Sandbox>(&fs::read(dir.join("sandbox"))?)?.enter();
     match enter() {
         Ok(()) => {
-            let error = std::process::Command::new(program).args(args).exec();
+            let texts = std::env::vars_os().filter_map(|(name, value)| Some((name, value.into_string().ok()?)));
+            let filled = texts.map(|(name, value)| (name, value.replace(OWN_PID, &getpid().to_string())));
+            let error = std::process::Command::new(program).args(args).envs(filled).exec();
             eprintln!("cannot run {}: {error}", program.display());
         }
         Err(error) => eprintln!("cannot enter the sandbox: {error:#}"),
     }
     std::process::exit(CANNOT_RUN)
+}
+
+/// Becomes the program, which the kernel ends when the daemon dies.
+pub fn tether(dir: &Path, program: &Path, args: &[OsString], is_confined: bool) -> Result<()> {
+    rustix::process::set_parent_process_death_signal(Some(Signal::KILL))?;
+    if is_confined {
+        confine(dir, program, args);
+    }
+    Err(std::process::Command::new(program).args(args).exec().into())
 }
 
 async fn run(dir: &Path, program: &Path, args: &[OsString]) -> Result<Exit> {

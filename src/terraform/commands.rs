@@ -12,12 +12,13 @@ use super::outputs::OutputValues;
 use super::session::{Finished, Output, Session};
 use super::show::{self, Reduced};
 use super::state::{self, StateFile};
-use super::{leftovers, sensitive, stream};
+use super::{sensitive, stream};
 use crate::artifacts::log::StageLog;
 use crate::process::Exit;
 
 const APPLY: &str = "apply";
 const GET: &str = "get";
+const PLAN: &str = "plan";
 
 fn words(command: &str) -> Vec<OsString> {
     command.split(' ').map(Into::into).collect()
@@ -41,14 +42,15 @@ impl Session {
         self.run("init", args, Output::Log, log).await?.require_success()
     }
 
+    /// Installs just the providers that the lock file names.
+    pub async fn install_providers(&self, log: &StageLog) -> Result<()> {
+        let args = words("init -json -input=false -no-color -backend=false -lockfile=readonly");
+        self.run("providers", args, Output::Log, log).await?.require_success()
+    }
+
     /// Fetches the modules, and says whether that worked. Nothing is logged before [`Self::report_get`].
     pub async fn try_get(&self) -> Result<bool> {
-        let process = self.start(GET, words("get -no-color"))?;
-        let Some(exit) = self.stop.run_until_cancelled(process.wait()).await else {
-            process.end().await?;
-            bail!("stopped")
-        };
-        leftovers::check(&self.workspace, &self.dir).map(|()| exit == Exit::Code(0))
+        self.try_quietly(GET, words("get -no-color")).await
     }
 
     pub async fn report_get(&self, log: &StageLog) -> Result<()> {
@@ -56,7 +58,7 @@ impl Session {
     }
 
     pub async fn validate(&self, log: &StageLog) -> Result<()> {
-        let mut finished = self.run("validate", words("validate -json -no-color"), Output::Data, log).await?;
+        let mut finished = self.run_on_schemas("validate", words("validate -json -no-color"), log).await?;
         let report = fs::read(self.process("validate").stdout())?;
         for diagnostic in stream::validation(&report, &self.masker).unwrap_or_default() {
             log.line(&diagnostic.to_log())?;
@@ -67,23 +69,27 @@ impl Session {
 
     /// What the state marks as sensitive. If it cannot be read, the plan will say why.
     pub async fn state_secrets(&self, log: &StageLog) -> Result<Vec<String>> {
-        self.run("secrets", words("state pull"), Output::Data, log).await?;
+        self.run_on_schemas("secrets", words("state pull"), log).await?;
         let raw = self.process("secrets").stdout();
         let json = BufReader::new(File::open(&raw)?);
         fs::remove_file(raw)?;
         Ok(tokio::task::spawn_blocking(move || sensitive::in_state(json)).await?)
     }
 
-    /// Saves a plan in the workspace, and says whether it changes anything. It takes no lock, so it needs no right
-    /// to write.
-    pub async fn plan(&self, request: &PlanRequest, log: &StageLog) -> Result<bool> {
+    /// Begins to save a plan in the workspace. It takes no lock, so it needs no right to write.
+    pub fn start_plan(&self, request: &PlanRequest) -> Result<()> {
         // A `-var-file` beats the repository's `*.auto.tfvars`, and unlike `-var` may name an undeclared variable.
         fs::write(self.workspace.variables(), serde_json::to_vec(&request.variables)?)?;
         let mut args = words("plan -json -input=false -lock=false -detailed-exitcode");
         args.extend(request.destroy.then(|| "-destroy".into()));
         args.extend(request.var_files.iter().map(|file| option("-var-file", file)));
         args.extend([option("-var-file", &self.workspace.variables()), option("-out", &self.workspace.plan())]);
-        let finished = self.run("plan", args, Output::Log, log).await?;
+        self.start(PLAN, args).map(drop)
+    }
+
+    /// Logs the plan from its beginning, and says whether it changes anything.
+    pub async fn follow_plan(&self, log: &StageLog) -> Result<bool> {
+        let finished = self.complete(PLAN, Output::Log, log).await?;
         match finished.exit {
             Exit::Code(0) => Ok(false),
             Exit::Code(2) => Ok(true),
@@ -95,7 +101,7 @@ impl Session {
     pub async fn show(&self, keep: Option<&Path>, log: &StageLog) -> Result<Reduced> {
         let mut args = words("show -json");
         args.push(self.workspace.plan().into());
-        self.run("show", args, Output::Data, log).await?.require_success()?;
+        self.run_on_schemas("show", args, log).await?.require_success()?;
         let raw = self.process("show").stdout();
         let (json, masker) = (BufReader::new(File::open(&raw)?), self.masker.clone());
         keep.map_or_else(|| fs::remove_file(&raw), |path| fs::rename(&raw, path))?;

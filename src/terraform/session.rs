@@ -10,6 +10,7 @@ use anyhow::{Result, bail, ensure};
 use tokio_util::sync::CancellationToken;
 
 use super::leftovers;
+use super::providers::running::Schemas;
 use super::stream::{Diagnostic, Renderer};
 use crate::artifacts::Workspace;
 use crate::artifacts::log::StageLog;
@@ -34,6 +35,7 @@ pub struct Session {
     pub processes: PathBuf,
     pub masker: Masker,
     pub stop: CancellationToken,
+    pub schemas: Option<Schemas>,
 }
 
 pub struct Finished {
@@ -114,7 +116,35 @@ impl Session {
         output: Output,
         log: &StageLog,
     ) -> Result<Finished> {
+        self.start(step, args)?;
+        self.complete(step, output, log).await
+    }
+
+    /// Runs a command that needs no more of the providers than their schemas. A running provider has none of the
+    /// session's variables, and may die, so a failure counts only once it has been repeated without.
+    pub(super) async fn run_on_schemas(&self, step: &str, args: Vec<OsString>, log: &StageLog) -> Result<Finished> {
+        if let Some(schemas) = &self.schemas
+            && let Some((attached, _leases)) = schemas.attach(self).await
+            && attached.try_quietly(step, args.clone()).await?
+        {
+            return self.complete(step, Output::Data, log).await;
+        }
+        self.run(step, args, Output::Data, log).await
+    }
+
+    /// Runs a command, logs nothing, and says whether it worked.
+    pub(super) async fn try_quietly(&self, step: &str, args: Vec<OsString>) -> Result<bool> {
         let process = self.start(step, args)?;
+        let Some(exit) = self.stop.run_until_cancelled(process.wait()).await else {
+            process.end().await?;
+            bail!("stopped")
+        };
+        leftovers::check(&self.workspace, &self.dir).map(|()| exit == Exit::Code(0))
+    }
+
+    /// Sees a command that has been started to its end.
+    pub(super) async fn complete(&self, step: &str, output: Output, log: &StageLog) -> Result<Finished> {
+        let process = self.process(step);
         tokio::select! {
             finished = self.follow(&process, output, log) => {
                 leftovers::check(&self.workspace, &self.dir)?;

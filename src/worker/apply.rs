@@ -6,7 +6,7 @@ use anyhow::{Context, Result};
 use futures_util::future::join_all;
 
 use super::job::Job;
-use super::{blocking, bootstrap, hindrance, state, variables};
+use super::{blocking, bootstrap, hindrance, providers, state, variables};
 use crate::artifacts::bundle::{self, Manifest};
 use crate::artifacts::log::StageLog;
 use crate::domain::audit::DAEMON;
@@ -33,7 +33,7 @@ async fn apply_bundle(job: &Job) -> Result<()> {
         return job.conclude(deferral).await;
     }
     let log = StageLog::create(&job.files, StageName::Apply)?;
-    let terraform = match open(job).await {
+    let terraform = match open(job, &log).await {
         Ok(terraform) => terraform,
         Err(error) if job.run.plan_used => {
             // The bundle is damaged, yet Terraform may still be at work in the workspace.
@@ -66,8 +66,9 @@ async fn apply_bundle(job: &Job) -> Result<()> {
 async fn finish(job: &Job, terraform: Session, log: &StageLog) -> Result<()> {
     let planned: Option<Outputs> = job.app.store.read().await?.document(job.run.id).await?;
     let read = async {
-        let session =
+        let mut session =
             Session { masker: terraform.masker, stop: Default::default(), ..job.applying_session(&terraform.binary)? };
+        providers::find(job).await?.grant(&mut session);
         variables::conceal(job, &session.outputs(log).await?)
     };
     let applied = if planned.is_none_or(|outputs| outputs.are_known()) { None } else { Some(read.await) };
@@ -98,17 +99,13 @@ async fn use_plan(job: &Job) -> Result<bool> {
 }
 
 /// Checks the bundle against the approved digest and, unless it is being applied already, unpacks it.
-async fn open(job: &Job) -> Result<Session> {
+async fn open(job: &Job, log: &StageLog) -> Result<Session> {
     let digest = job.run.digest().context("the run has no plan")?.clone();
-    let (files, workspace, providers, is_started) =
-        (job.files.clone(), job.workspace.clone(), job.providers_dir(), job.run.plan_used);
+    let (files, workspace, is_started) = (job.files.clone(), job.workspace.clone(), job.run.plan_used);
     let Manifest { binary, secrets, .. } = blocking(move || {
         let mut bundle = bundle::verify(&files.bundle(), &digest)?;
         if !is_started {
             bundle.unpack(&workspace)?;
-            if files.providers().exists() {
-                std::os::unix::fs::symlink(files.providers(), providers)?;
-            }
         }
         Ok(bundle.manifest)
     })
@@ -117,7 +114,9 @@ async fn open(job: &Job) -> Result<Session> {
     if is_started {
         return Ok(Session { masker, ..job.session(&binary) });
     }
-    let (session, state) = (job.applying_session(&binary)?, state::open_local(job)?);
+    let mut session = job.applying_session(&binary)?;
+    providers::provide(job, &binary, log).await?.grant(&mut session);
+    let state = state::open_local(job)?;
     Ok(Session { masker, sandbox: session.sandbox.map(|it| it.writing(state)), ..session })
 }
 

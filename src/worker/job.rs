@@ -55,10 +55,6 @@ impl Job {
         self.workspace.tree().join(self.run.stack.root_module())
     }
 
-    pub fn providers_dir(&self) -> PathBuf {
-        self.stack_dir().join(".terraform/providers")
-    }
-
     /// Terraform with the planning identity. Only a deploy reads its local state itself; other runs get a copy.
     pub fn planning_session(&self, binary: &Path) -> Result<Session> {
         let env = self.settings.plan_env(self.environment()?);
@@ -72,8 +68,7 @@ impl Job {
         let environment = self.environment()?;
         let env = self.settings.apply_env(environment);
         let sandbox = grants::sandbox(&self.settings, &env, &environment.apply_readable)?;
-        let sandbox =
-            sandbox.map(|it| it.reading([self.app.data.local_state(&self.run.slot()), self.files.providers()]));
+        let sandbox = sandbox.map(|it| it.reading([self.app.data.local_state(&self.run.slot())]));
         Ok(Session { env, sandbox, ..self.session(binary) })
     }
 
@@ -88,6 +83,7 @@ impl Job {
             processes: self.files.processes(),
             masker: self.masker.clone(),
             stop: self.stop.clone(),
+            schemas: None,
         }
     }
 

@@ -1,15 +1,15 @@
 //! The stages up to a sealed plan: checkout, names, validate, plan.
 
-use std::fs;
-
 use anyhow::{Result, ensure};
+use futures_util::future::try_join_all;
 
 use super::checkout::{Checkout, Written};
+use super::init::{self, Reuse};
 use super::job::Job;
 use super::names::{self, Rules};
 use super::render::{self, Rendered};
 use super::variables::{self, Gathered};
-use super::{blocking, bootstrap, fingerprint, hindrance, modules, policies, state, throwaway};
+use super::{blocking, bootstrap, fingerprint, hindrance, policies, throwaway};
 use crate::artifacts::bundle::{self, Manifest};
 use crate::artifacts::log::StageLog;
 use crate::artifacts::remove;
@@ -23,15 +23,16 @@ use crate::domain::run::{Cause, Failure, PlanSummary, RunKind, RunState};
 use crate::domain::stage::{StageName, StageStatus};
 use crate::domain::transition::Event;
 use crate::git::{Conflict, Mirror};
-use crate::guard::allow::Inspection;
 use crate::names::Checked;
+use crate::process::Process;
 use crate::service::approvals::apply_if_approved;
 use crate::service::lifecycle::{advance, load};
 use crate::service::{carry, dependents, drift, forks};
+use crate::terraform::providers::INSTALLED;
 use crate::terraform::{Binary, Reduced, Session, backend, sensitive};
 
 pub async fn plan(job: &Job) -> Result<()> {
-    if let Err(error) = stages(job).await {
+    if let Err(error) = attempts(job).await {
         // A plan that was stopped has not failed: its run has ended already, or is planned again after the restart.
         if !job.stop.is_cancelled() {
             let unhindered = match job.failure("Planning failed", error) {
@@ -56,7 +57,24 @@ struct Plan {
     outputs: Option<Outputs>,
 }
 
-async fn stages(job: &Job) -> Result<()> {
+/// A failure that a cache may have caused is not the run's: it begins again without.
+async fn attempts(job: &Job) -> Result<()> {
+    let mut reuse = Reuse::Allowed;
+    loop {
+        let Err(error) = stages(job, &mut reuse).await else { return Ok(()) };
+        // The plan runs beside other commands, so it can outlast their failure.
+        try_join_all(Process::all_in(&job.files.processes()).iter().map(Process::end)).await?;
+        let mut tx = job.app.store.write().await?;
+        if !reuse.may_explain(&error) || load(&mut tx, job.run.id).await?.state != RunState::Planning {
+            return Err(error);
+        }
+        tx.forget_stages(job.run.id).await?;
+        tx.commit().await?;
+        reuse = Reuse::Forbidden;
+    }
+}
+
+async fn stages(job: &Job, reuse: &mut Reuse) -> Result<()> {
     if !forks::may_be_planned(&mut job.app.store.read().await?, &job.run).await? {
         let (rules, written) = stage(job, StageName::Checkout, |log| checkout(job, false, log)).await?;
         let flavor = Binary::presumed_flavor(&job.settings.terraform);
@@ -80,8 +98,11 @@ async fn stages(job: &Job) -> Result<()> {
         return job.conclude(Event::FindNoChanges { notice }).await;
     }
     let mut terraform = job.planning_session(&binary.path)?;
-    let notice = stage(job, StageName::Validate, |log| validate(job, &binary, &mut terraform, &rules, log)).await?;
-    let inputs = match variables::gather(job).await? {
+    let gathered = variables::gather(job).await;
+    let ready = if let Ok(Gathered::Ready(inputs)) = &gathered { Some(inputs) } else { None };
+    let begin = |log| validate(job, &binary, &mut terraform, (&rules, ready), reuse, log);
+    let (notice, fingerprint) = stage(job, StageName::Validate, begin).await?;
+    let inputs = match gathered? {
         Gathered::Ready(inputs) => inputs,
         Gathered::Unknown(notice) => {
             let mut tx = job.app.store.write().await?;
@@ -90,7 +111,7 @@ async fn stages(job: &Job) -> Result<()> {
             return tx.commit().await;
         }
     };
-    let make = |log| make_plan(job, &binary, &mut terraform, (&rules, checked), &inputs, log);
+    let make = |log| finish_plan(job, &terraform, checked, fingerprint, log);
     let mut plan = stage(job, StageName::Plan, make).await?;
     plan.warnings.extend(remark);
     conclude(job, plan, &inputs, notice).await
@@ -187,62 +208,48 @@ async fn checkout(job: &Job, may_fetch: bool, log: StageLog) -> Result<((Rules, 
     Ok(((rules, written), what))
 }
 
-/// Gives the notice that the plan's readers need about its state, if any.
+/// Gives the notice about the state, and the fingerprint so far. If there are `inputs`, the plan is started beside the
+/// validation; nothing of it is read until that has passed and the state's secrets are known.
 async fn validate(
     job: &Job,
     binary: &Binary,
     terraform: &mut Session,
-    rules: &Rules,
+    (rules, inputs): (&Rules, Option<&Inputs>),
+    reuse: &mut Reuse,
     log: StageLog,
-) -> Result<(Option<String>, String)> {
+) -> Result<((Option<String>, Fingerprint), String)> {
     let (root, dir, flavor, env) =
         (job.workspace.tree(), job.run.stack.root_module().to_owned(), binary.flavor, terraform.env.clone());
     let var_files: Vec<_> = job.run.stack.var_files_in(&job.run.environment).cloned().collect();
     let secrets = blocking(move || sensitive::in_variables(&root, &dir, &var_files, flavor, &env)).await?;
     terraform.masker = terraform.masker.with(secrets);
-    inspect(job, binary, Inspection::before_init).await?;
-    let state = state::prepare(job, binary, &log).await?;
-    let installed = modules::install(job, binary.flavor, terraform, &log).await;
-    let initialized = if installed.is_ok() { terraform.init(&state.config_files, &log).await } else { installed };
-    // `init` may have failed on the very thing that is forbidden, and then the refusal says more.
-    match inspect(job, binary, Inspection::after_init).await {
-        Err(refusal) if refusal.is::<Failure>() => return Err(refusal),
-        inspected => initialized.and(inspected)?,
-    }
-    state.confirm(&job.stack_dir())?;
+    let notice = init::prepare(job, binary, terraform, reuse, &log).await?;
     render::after_init(job, binary.flavor, rules).await?;
     throwaway::lift_guards(job).await?;
-    terraform.validate(&log).await?;
+    let mut fingerprint = Fingerprint::default();
+    if let Some(inputs) = inputs {
+        fingerprint.inputs = fingerprint::of_inputs(job, &binary.version).await?;
+        let request = variables::request(job, terraform, inputs, &rules.settings.variable)?;
+        terraform.start_plan(&request)?;
+        let ((), secrets) = tokio::try_join!(terraform.validate(&log), terraform.state_secrets(&log))?;
+        terraform.masker = terraform.masker.with(secrets);
+    } else {
+        terraform.validate(&log).await?;
+    }
     log.line("The configuration is valid.")?;
-    Ok((state.notice, binary.version.clone()))
+    Ok(((notice, fingerprint), binary.version.clone()))
 }
 
-async fn inspect(job: &Job, binary: &Binary, check: fn(&Inspection) -> Result<()>) -> Result<()> {
-    let inspection = Inspection {
-        allow: job.repo()?.allow.clone(),
-        is_pull: job.run.source().run_kind() == RunKind::Pull,
-        flavor: binary.flavor,
-        root: job.workspace.tree(),
-        dir: job.run.stack.root_module().to_owned(),
-    };
-    blocking(move || check(&inspection)).await
-}
-
-async fn make_plan(
+async fn finish_plan(
     job: &Job,
-    binary: &Binary,
-    terraform: &mut Session,
-    (rules, mut checked): (&Rules, Checked),
-    inputs: &Inputs,
+    terraform: &Session,
+    mut checked: Checked,
+    mut fingerprint: Fingerprint,
     log: StageLog,
 ) -> Result<(Plan, String)> {
-    let mut fingerprint =
-        Fingerprint { inputs: fingerprint::of_inputs(job, &binary.version).await?, ..Default::default() };
-    let request = variables::request(job, terraform, inputs, &rules.settings.variable)?;
     let keeps_outputs = job.run.stack.exports.is_some() && !matches!(job.run.kind, RunKind::Drift | RunKind::Destroy);
     let outputs_of = |plan: &Reduced| keeps_outputs.then(|| variables::conceal(job, &plan.outputs)).transpose();
-    terraform.masker = terraform.masker.with(terraform.state_secrets(&log).await?);
-    if !terraform.plan(&request, &log).await? {
+    if !terraform.follow_plan(&log).await? {
         let mut outputs = None;
         if checked.has_unproven_names() || keeps_outputs {
             let reduced = terraform.show(None, &log).await?;
@@ -269,12 +276,10 @@ async fn make_plan(
     fingerprint.changes = fingerprint::of_changes(job, &reduced.digests)?;
     let outputs = outputs_of(&reduced)?;
     let manifest = Manifest { run: job.run.id, binary: terraform.binary.clone(), secrets: reduced.secrets };
-    let (workspace, files, providers) = (job.workspace.clone(), job.files.clone(), job.providers_dir());
+    let (workspace, files, providers) = (job.workspace.clone(), job.files.clone(), job.stack_dir().join(INSTALLED));
     let digest = blocking(move || {
-        remove(&files.providers())?;
-        if providers.exists() {
-            fs::rename(providers, files.providers())?;
-        }
+        // The lock file vouches for them, and the apply finds them by it.
+        remove(&providers)?;
         bundle::seal(&workspace, &manifest, &files.bundle())
     });
     let plan = PlanSummary { digest: digest.await?, counts: reduced.changes.counts() };

@@ -11,6 +11,7 @@ use crate::artifacts::remove;
 use crate::config::{Settings, Size};
 use crate::domain::run::{Failure, RunId, RunState};
 use crate::service::App;
+use crate::terraform::{init_cache, providers};
 
 const INTERVAL: Duration = Duration::from_hours(1);
 const SPACE_INTERVAL: Duration = Duration::from_secs(15);
@@ -72,12 +73,13 @@ async fn sweep(app: &App, settings: &Settings) -> Result<()> {
         sweep_files(app, retention.logs.before(now)).await,
         sweep_workspaces(app).await,
         sweep_mirrors(app, settings).await,
+        sweep_caches(app, retention.mirrors.before(now)).await,
         sweep_rows(app, retention.runs.before(now)).await,
     ];
     outcomes.into_iter().collect()
 }
 
-/// A bundle and its providers go when their run ends; here they get a second chance.
+/// A bundle goes when its run ends; here it gets a second chance.
 async fn sweep_files(app: &App, cutoff: Timestamp) -> Result<()> {
     let mut outcome = Ok(());
     for run in app.data.runs_with_files() {
@@ -110,6 +112,12 @@ async fn sweep_mirrors(app: &App, settings: &Settings) -> Result<()> {
         }
     }
     Ok(())
+}
+
+async fn sweep_caches(app: &App, cutoff: Timestamp) -> Result<()> {
+    let (data, cutoff) = (app.data.clone(), cutoff.max(Timestamp::UNIX_EPOCH).into());
+    blocking(move || init_cache::expire(&data.init_cache(), cutoff).and(providers::expire(&data.providers(), cutoff)))
+        .await
 }
 
 /// In short transactions, so that webhooks are not kept waiting. Files go first: their row is what leads to them.

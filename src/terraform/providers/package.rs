@@ -1,0 +1,75 @@
+//! An unpacked provider, and Terraform's `h1:` hash of it. Everything here blocks.
+
+use std::fs::{self, File, Permissions};
+use std::io::{BufRead, BufReader, Write};
+use std::os::unix::ffi::OsStrExt;
+use std::os::unix::fs::{MetadataExt, PermissionsExt};
+use std::path::{Path, PathBuf};
+
+use anyhow::{Result, ensure};
+use base64::Engine;
+use base64::prelude::BASE64_STANDARD;
+use sha2::{Digest, Sha256};
+use walkdir::WalkDir;
+
+const MAX_FILES: usize = 10_000;
+const MAX_BYTES: u64 = 4 << 30;
+
+/// The hash in hex, which can name a directory. None for another kind of hash.
+pub fn name_of(hash: &str) -> Option<String> {
+    BASE64_STANDARD.decode(hash.strip_prefix("h1:")?).ok().map(hex::encode)
+}
+
+/// Gives the package's name, and makes a read-only copy of the very bytes that were hashed. The daemon is outside the
+/// sandbox, so it follows links only into `readable`.
+pub fn hash(package: &Path, readable: &[PathBuf], copy: Option<&Path>) -> Result<String> {
+    let resolve = |path: &Path| {
+        let real = path.canonicalize()?;
+        ensure!(readable.iter().any(|dir| real.starts_with(dir)), "it leads to where runs may not read");
+        Ok(real)
+    };
+    let (package, mut names) = (resolve(package)?, Vec::new());
+    for entry in WalkDir::new(&package).min_depth(1) {
+        let entry = entry?;
+        ensure!(names.len() < MAX_FILES, "it has more than {MAX_FILES} files");
+        names.extend((!entry.file_type().is_dir()).then_some(entry.path().strip_prefix(&package)?.to_owned()));
+    }
+    names.sort_by(|a, b| a.as_os_str().cmp(b.as_os_str()));
+    let (mut listing, mut bytes) = (Sha256::new(), 0);
+    for name in names {
+        let file = resolve(&package.join(&name))?;
+        bytes += file.metadata()?.len();
+        ensure!(file.is_file(), "it holds a special file");
+        ensure!(bytes <= MAX_BYTES, "it is larger than {} GiB", MAX_BYTES >> 30);
+        let digest = hash_file(&file, copy.map(|dir| dir.join(&name)).as_deref())?;
+        listing.update([digest.as_bytes(), b"  ", name.as_os_str().as_bytes(), b"\n"].concat());
+    }
+    Ok(hex::encode(listing.finalize()))
+}
+
+fn hash_file(file: &Path, copy: Option<&Path>) -> Result<String> {
+    copy.and_then(Path::parent).map(fs::create_dir_all).transpose()?;
+    let (mut from, mut to) =
+        (BufReader::with_capacity(1 << 18, File::open(file)?), copy.map(File::create).transpose()?);
+    let mut hasher = Sha256::new();
+    while let chunk @ [_, ..] = from.fill_buf()? {
+        hasher.update(chunk);
+        to.as_mut().map(|to| to.write_all(chunk)).transpose()?;
+        let length = chunk.len();
+        from.consume(length);
+    }
+    // The hash does not cover modes, so they are not taken from the source.
+    to.map(|to| to.set_permissions(Permissions::from_mode(0o555))).transpose()?;
+    Ok(hex::encode(hasher.finalize()))
+}
+
+/// Changes with any write to the package, and with a `chmod`, which the sandbox does not stop. It reads no content.
+pub fn stamp(package: &Path) -> Result<String> {
+    let mut hasher = Sha256::new();
+    for entry in WalkDir::new(package).sort_by_file_name() {
+        let entry = entry?;
+        let (name, found) = (entry.path().strip_prefix(package)?, entry.metadata()?);
+        hasher.update(format!("{:?}", (name, found.len(), found.mode(), found.ctime(), found.ctime_nsec())));
+    }
+    Ok(hex::encode(hasher.finalize()))
+}
