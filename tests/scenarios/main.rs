@@ -9,6 +9,7 @@ mod approvals;
 mod azure;
 mod backups;
 mod bootstrap;
+mod caches;
 mod chaos;
 mod check;
 mod containment;
