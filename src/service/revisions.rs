@@ -11,7 +11,7 @@ use crate::domain::revision::{Hint, Revision, Source, Standing};
 use crate::domain::run::{Cause, Failure, Run, RunKind, RunState, Slot};
 use crate::domain::stack::Stack;
 use crate::domain::transition::{Event, transition};
-use crate::store::{Deployment, Tx};
+use crate::store::{Delivery, Deployment, Tx};
 
 /// The stack whose run fails when a commit's stacks cannot be told, so that the error has a page and a status.
 const LAYOUT_STACK: &str = "settings";
@@ -20,9 +20,7 @@ const LAYOUT_STACK: &str = "settings";
 pub async fn accept_hint(app: &App, repo: &str, guid: &str, hint: &Hint) -> Result<bool> {
     let settings = app.settings();
     let Some(repo) = settings.repo(repo) else { return Ok(false) };
-    let mut tx = app.store.write().await?;
-    tx.add_delivery(&repo.name, guid, hint).await?;
-    tx.commit().await?;
+    app.store.add_delivery(Delivery { repo: repo.name.clone(), guid: guid.into(), hint: hint.clone() }).await?;
     app.nudge(&repo.name).notify_one();
     Ok(true)
 }

@@ -42,10 +42,13 @@ impl Db {
         limit: usize,
     ) -> Result<Vec<AuditRecord>> {
         let mut listing = Listing::new("SELECT * FROM audit", "id")
-            .with("repo =", filter.repo.as_deref().map(str::to_lowercase))
+            .with_number("run_id", filter.run.map(|run| run.0))
+            .then()
             .with("actor =", filter.actor.as_deref().map(str::to_lowercase))
+            .then()
             .with("action =", filter.action.as_ref())
-            .with_number("run_id", filter.run.map(|run| run.0));
+            .then()
+            .with("repo =", filter.repo.as_deref().map(str::to_lowercase));
         if let Some(repos) = repos {
             listing = listing.in_repos(repos);
         }

@@ -1,10 +1,20 @@
 //! Webhook deliveries, and what they and the API said about pull requests.
 
 use anyhow::Result;
+use sqlx::AssertSqlSafe;
 
 use super::row::Columns;
 use super::{Db, Tx};
 use crate::domain::revision::{Hint, PullRequest};
+
+/// Each number up to this is a statement that every connection keeps prepared.
+const ROWS_AT_ONCE: usize = 16;
+
+pub struct Delivery {
+    pub repo: String,
+    pub guid: String,
+    pub hint: Hint,
+}
 
 impl Db {
     /// With their ids, oldest first.
@@ -37,11 +47,22 @@ impl Db {
 }
 
 impl Tx {
-    pub async fn add_delivery(&mut self, repo: &str, guid: &str, hint: &Hint) -> Result<()> {
-        let sql =
-            "INSERT INTO deliveries (id, repo, guid, commit_sha, hint, received_at) VALUES ($1, $2, $3, $4, $5, $6)";
-        let query = sqlx::query(sql).bind(self.next_id("deliveries").await?).bind(repo).bind(guid).bind(hint.commit());
-        query.bind(serde_json::to_string(hint)?).bind(self.now.as_millisecond()).execute(self.link()).await?;
+    pub(super) async fn add_deliveries(&mut self, group: &[Delivery]) -> Result<()> {
+        let sql = "INSERT INTO sequences (name, value) VALUES ('deliveries', $1)
+                   ON CONFLICT (name) DO UPDATE SET value = sequences.value + $1 RETURNING value";
+        let count = i64::try_from(group.len())?;
+        let last: i64 = sqlx::query_scalar(sql).bind(count).fetch_one(self.link()).await?;
+        let mut ids = last - count + 1..;
+        for chunk in group.chunks(ROWS_AT_ONCE) {
+            let row = |n| format!("($1, ${}, ${}, ${}, ${}, ${})", n + 2, n + 3, n + 4, n + 5, n + 6);
+            let rows = (0..chunk.len()).map(|index| row(index * 5)).collect::<Vec<_>>().join(", ");
+            let sql = format!("INSERT INTO deliveries (received_at, id, repo, guid, commit_sha, hint) VALUES {rows}");
+            let mut query = sqlx::query(AssertSqlSafe(sql)).bind(self.now.as_millisecond());
+            for (Delivery { repo, guid, hint }, id) in chunk.iter().zip(&mut ids) {
+                query = query.bind(id).bind(repo).bind(guid).bind(hint.commit()).bind(serde_json::to_string(hint)?);
+            }
+            query.execute(self.link()).await?;
+        }
         Ok(())
     }
 

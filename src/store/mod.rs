@@ -6,6 +6,7 @@ mod deliveries;
 mod deployments;
 mod details;
 mod freezes;
+mod intake;
 mod listing;
 mod outbox;
 mod receipts;
@@ -29,6 +30,7 @@ use tokio::sync::{Mutex, OwnedMutexGuard, watch};
 
 pub use audit::AuditFilter;
 pub use credentials::{Credential, CredentialKind};
+pub use deliveries::Delivery;
 pub use deployments::Deployment;
 pub use details::Document;
 pub use outbox::{Channel, CommentDue, Message};
@@ -43,6 +45,7 @@ pub struct Store {
     /// Writers queue here in turn; left to SQLite, they would sleep and retry.
     writer: Arc<Mutex<()>>,
     commits: watch::Sender<()>,
+    intake: intake::Intake,
 }
 
 impl Store {
@@ -61,7 +64,7 @@ impl Store {
         });
         let pool = pool.connect(&url).await.context("cannot open the database")?;
         sqlx::migrate!("src/store/migrations").run(&pool).await.context("cannot bring the database up to date")?;
-        Ok(Self { pool, writer: Arc::default(), commits: watch::Sender::new(()) })
+        Ok(Self { pool, writer: Arc::default(), commits: watch::Sender::new(()), intake: Default::default() })
     }
 
     pub async fn read(&self) -> Result<Db> {

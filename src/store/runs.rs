@@ -85,16 +85,19 @@ impl Db {
     /// Newest first, and only from `repos`.
     pub async fn find_runs(&mut self, repos: &[&str], filter: &RunFilter, limit: usize) -> Result<Vec<Run>> {
         let commit = filter.commit.as_deref().map(str::to_lowercase);
+        let only_repo = filter.repo.as_deref().or(repos.first().copied().filter(|_| repos.len() == 1));
         let listing = Listing::new(select_runs!(""), "runs.id")
-            .in_repos(repos)
-            .with("repo =", filter.repo.as_deref().map(str::to_lowercase))
             // A range finds a commit by its beginning through the index; `g` follows every hex digit.
             .with("commit_sha <", commit.as_ref().map(|start| format!("{start}g")))
             .with("commit_sha >=", commit)
-            .with("kind =", filter.kind)
-            .with("state =", filter.state)
+            .find_few()
             .with("stack =", filter.stack.as_ref())
-            .with("environment =", filter.environment.as_ref());
+            .with("state =", filter.state)
+            .then()
+            .with("in_repo =", only_repo.map(str::to_lowercase))
+            .with("kind =", filter.kind)
+            .with("environment =", filter.environment.as_ref())
+            .in_repos(repos);
         listing.fetch(self, filter.before.map(|id| id.0), limit).await?.iter().map(run).collect()
     }
 
@@ -154,8 +157,8 @@ impl Tx {
     ) -> Result<Run> {
         let id = RunId(self.next_id("runs").await?);
         let run = Run { kind, ..Run::new(id, revision.clone(), environment.into(), stack.clone(), self.now) };
-        let sql = "INSERT INTO runs (id, revision_id, environment, stack, spec, kind, state, created_at, updated_at)
-                   VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $8)";
+        let sql = "INSERT INTO runs (id, revision_id, environment, stack, spec, kind, state, created_at, updated_at,
+                   in_repo) VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $8, $9)";
         let query = sqlx::query(sql)
             .bind(id.0)
             .bind(revision.id.0)
@@ -163,7 +166,7 @@ impl Tx {
             .bind(&stack.name)
             .bind(serde_json::to_string(stack)?);
         let query = query.bind(run.kind.to_string()).bind(run.state.to_string()).bind(self.now.as_millisecond());
-        query.execute(self.link()).await?;
+        query.bind(run.repo()).execute(self.link()).await?;
         self.note_deploy(&run).await?;
         Ok(run)
     }

@@ -9,6 +9,7 @@ mod fingerprint;
 mod hindrance;
 mod init;
 mod job;
+mod lull;
 mod modules;
 mod names;
 pub mod notify;

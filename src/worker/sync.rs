@@ -8,6 +8,7 @@ use secrecy::SecretString;
 use tokio::task::JoinSet;
 use tracing::Instrument;
 
+use super::lull::Lull;
 use super::survey::{Change, survey};
 use super::{backoff, blocking, fingerprint};
 use crate::config::Repo;
@@ -37,7 +38,7 @@ pub async fn run(app: Arc<App>) -> Result<()> {
 
 async fn follow(app: Arc<App>, name: String) {
     let (mut changes, nudge) = (app.watch_settings(), app.nudge(&name));
-    let mut unsettled = 0;
+    let (mut unsettled, mut lull) = (0, Lull::default());
     loop {
         let settings = changes.borrow_and_update().clone();
         let outcome = match settings.repo(&name) {
@@ -54,7 +55,7 @@ async fn follow(app: Arc<App>, name: String) {
         app.set_problem(Some(&name), "git", outcome.err().map(|error| format!("{error:#}")));
         tokio::select! {
             () = tokio::time::sleep(pause) => {}
-            () = nudge.notified() => {}
+            () = lull.after(&nudge) => {}
             _ = changes.changed() => {}
         }
     }

@@ -136,7 +136,10 @@ async fn a_running_provider_serves_only_schemas_has_no_credentials_and_stops() {
         let visits = world.probe().visits(&format!("before-{command}"));
         visits.iter().map(|env| env.contains("TF_REATTACH_PROVIDERS")).collect::<Vec<_>>()
     };
-    assert_eq!(["validate", "show", "init", "plan", "apply"].map(attached), [[true], [true], [false], [false], [false]]);
+    assert_eq!(
+        ["validate", "show", "init", "plan", "apply"].map(attached),
+        [[true], [true], [false], [false], [false]]
+    );
     let [pid] = running(&world)[..] else { panic!("not one provider is running") };
     assert_lacks(&fs::read_to_string(format!("/proc/{pid}/environ")).unwrap(), "secret-of-the-plan");
 

@@ -110,3 +110,15 @@ async fn every_published_example_payload_is_answered() {
     assert!(sent > 300 && stored > 20, "{stored} of {sent} were stored");
     world.propose(plans(&resource("web"))).await;
 }
+
+#[tokio::test]
+async fn webhooks_that_arrive_together_are_all_stored_before_their_answers() {
+    let mut world = World::start().await;
+    let commit = world.repo().push(Files::one("README.md", ""));
+    let (client, webhooks): (_, Vec<_>) = (world.anonymous(), (0..200).map(|_| Webhook::push(&commit)).collect());
+    let replies = futures_util::future::join_all(webhooks.iter().map(|webhook| client.deliver(webhook))).await;
+    world.cut_power();
+    assert!(replies.iter().all(|reply| reply.status == 202));
+    let count = sqlx::query_scalar::<_, i64>("SELECT COUNT(DISTINCT guid) FROM deliveries");
+    assert_eq!(count.fetch_one(&world.database().await).await.unwrap(), 200);
+}

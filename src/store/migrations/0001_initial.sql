@@ -25,7 +25,8 @@ CREATE TABLE pulls (
     PRIMARY KEY (repo, number)
 );
 
-CREATE INDEX pulls_by_merge ON pulls (merge_sha);
+CREATE INDEX pulls_by_merge ON pulls (merge_sha, repo);
+CREATE INDEX pulls_open ON pulls (repo, is_open, number);
 
 CREATE TABLE revisions (
     id BIGINT PRIMARY KEY,
@@ -40,9 +41,9 @@ CREATE TABLE revisions (
     author TEXT NOT NULL,
     standing TEXT NOT NULL
 );
-CREATE INDEX revisions_current ON revisions (repo) WHERE standing = 'current';
+CREATE INDEX revisions_current ON revisions (repo, standing) WHERE standing = 'current';
 CREATE INDEX revisions_by_pull ON revisions (repo, pull);
-CREATE INDEX revisions_by_commit ON revisions (commit_sha);
+CREATE INDEX revisions_by_commit ON revisions (commit_sha, repo);
 
 -- All of a revision's stacks, also those that got no run.
 CREATE TABLE layouts (
@@ -53,6 +54,8 @@ CREATE TABLE layouts (
 CREATE TABLE runs (
     id BIGINT PRIMARY KEY,
     revision_id BIGINT NOT NULL REFERENCES revisions (id),
+    -- The revision's, for the indexes.
+    in_repo TEXT NOT NULL,
     environment TEXT NOT NULL,
     stack TEXT NOT NULL,
     -- The whole stack, as the commit describes it.
@@ -77,7 +80,14 @@ CREATE TABLE runs (
 );
 CREATE INDEX runs_by_revision ON runs (revision_id);
 CREATE INDEX runs_by_state ON runs (state, id);
-CREATE INDEX runs_by_stack ON runs (environment, stack, id);
+CREATE INDEX runs_by_stack ON runs (stack, id);
+CREATE INDEX runs_by_stack_and_state ON runs (stack, state, id);
+CREATE INDEX runs_by_repo ON runs (in_repo, id);
+CREATE INDEX runs_by_kind ON runs (kind, id);
+CREATE INDEX runs_by_environment ON runs (environment, id);
+CREATE INDEX runs_by_repo_and_kind ON runs (in_repo, kind, id);
+CREATE INDEX runs_by_repo_and_environment ON runs (in_repo, environment, id);
+CREATE INDEX runs_by_slot ON runs (environment, stack, id);
 CREATE INDEX runs_unswept ON runs (id) WHERE swept = 0;
 
 -- Each stack's place in an environment, as the ids of its deploys.
@@ -122,6 +132,7 @@ CREATE TABLE stages (
     summary TEXT,
     PRIMARY KEY (run_id, name)
 );
+CREATE INDEX stages_running ON stages (run_id) WHERE status = 'running';
 
 CREATE TABLE documents (
     run_id BIGINT NOT NULL REFERENCES runs (id),
@@ -158,8 +169,10 @@ CREATE TABLE audit (
     digest TEXT,
     detail TEXT
 );
-CREATE INDEX audit_by_run ON audit (run_id);
+CREATE INDEX audit_by_run ON audit (run_id, id);
 CREATE INDEX audit_by_actor ON audit (actor, id);
+CREATE INDEX audit_by_action ON audit (action, id);
+CREATE INDEX audit_by_repo ON audit (repo, id);
 
 -- One row a subject: a newer message replaces one that is not sent yet, and an equal one is not sent again.
 CREATE TABLE outbox (

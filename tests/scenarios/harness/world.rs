@@ -39,6 +39,11 @@ impl World {
         &self.setup.probe
     }
 
+    pub async fn database(&self) -> sqlx::AnyPool {
+        sqlx::any::install_default_drivers();
+        sqlx::AnyPool::connect(&format!("sqlite://{}", self.data("plangate.db").display())).await.unwrap()
+    }
+
     pub fn data(&self, path: &str) -> PathBuf {
         self.setup.scratch.join("data").join(path)
     }
