@@ -1,7 +1,7 @@
 TARGET_DIR := $(or $(CARGO_TARGET_DIR),target)
 SCRIPTS := $(wildcard scripts/* examples/*/scripts/*) .ci/run
 
-.PHONY: bench-page chaos help demo test
+.PHONY: bench bench-page chaos help demo test
 
 help: ## List these targets
 	@sed -n 's/^\([a-z-]*\):.*## /make \1\t/p' $(MAKEFILE_LIST)
@@ -22,6 +22,11 @@ test: ## Install the tools, then run every check and test
 chaos: ## Deploy through 200 kills and outages; CHAOS_SEED and CHAOS_FAULTS vary it
 	@scripts/install-tools
 	CHAOS_FAULTS=$(or $(CHAOS_FAULTS),200) cargo test --locked --test scenarios chaos:: -- --nocapture
+
+bench: ## Time plangate against its targets and Atlantis; ARGS="push --rounds 3" runs one part
+	@scripts/install-tools bench
+	$(if $(PLANGATE),,cargo build --locked --release)
+	PLANGATE=$(or $(PLANGATE),$(TARGET_DIR)/release/plangate) cargo run --locked --example bench -- $(ARGS)
 
 bench-page: ## Time the page of a plan with 5,000 changes
 	@scripts/install-tools

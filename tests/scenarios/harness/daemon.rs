@@ -6,9 +6,16 @@ use std::process::{Child, Command, Stdio};
 
 use super::{Scratch, until};
 
+/// The one that Cargo built for the tests. The benchmark is told which to use.
+fn binary() -> PathBuf {
+    let path = option_env!("CARGO_BIN_EXE_plangate").map(Into::into).or_else(|| std::env::var_os("PLANGATE"));
+    fs::canonicalize(path.expect("PLANGATE must name the binary; `make bench` sets it"))
+        .expect("there is no such binary")
+}
+
 /// The binary, with nothing of the test's own environment but `PATH`.
 pub fn plangate(scratch: &Scratch) -> Command {
-    let mut command = Command::new(env!("CARGO_BIN_EXE_plangate"));
+    let mut command = Command::new(binary());
     command.current_dir(scratch.join("")).env_clear().env("PATH", std::env::var_os("PATH").unwrap());
     command
 }

@@ -174,7 +174,7 @@ impl World {
     }
 
     /// As on GitHub, `refs/pull/N/head` is in the base repository, and a fork's branch is not.
-    fn with_commit(&self, pull: &Pull, files: Files) -> Pull {
+    pub fn with_commit(&self, pull: &Pull, files: Files) -> Pull {
         let mut refs = vec![format!("refs/pull/{}/head", pull.number)];
         refs.extend((!pull.from_fork).then(|| format!("refs/heads/{}", pull.branch)));
         Pull { head: self.repo().push_branch(&pull.branch, files, &refs), ..pull.clone() }

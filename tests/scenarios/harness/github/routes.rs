@@ -21,6 +21,7 @@ pub fn routes(model: SharedModel) -> Router {
         .route("/repos/{owner}/{repo}/statuses/{sha}", post(create_status))
         .route("/repos/{owner}/{repo}/pulls", get(list_pulls))
         .route("/repos/{owner}/{repo}/pulls/{number}", get(get_pull))
+        .route("/repos/{owner}/{repo}/pulls/{number}/files", get(list_files))
         .route("/orgs/{org}/teams/{team}/members", get(people::members))
         .route("/orgs/{org}/teams/{team}/memberships/{login}", get(people::membership))
         .route("/repos/{owner}/{repo}/issues/{number}/comments", get(comments::list).post(comments::create))
@@ -161,6 +162,21 @@ async fn get_pull(
 ) -> Response {
     in_repo(&model, &owner, &name, |repo| {
         repo.pulls.get(&number).map_or_else(not_found, |pull| Json(pull.to_json()).into_response())
+    })
+}
+
+/// Only Atlantis asks, in the benchmark.
+async fn list_files(
+    State(model): State<SharedModel>,
+    Path((owner, name, number)): Path<(String, String, usize)>,
+) -> Response {
+    in_repo(&model, &owner, &name, |repo| {
+        let Some(pull) = repo.pulls.get(&number) else { return not_found() };
+        let git = git2::Repository::open(&repo.remote).unwrap();
+        let [base, head] = [&pull.base, &pull.head.sha].map(|name| git.revparse_single(name).unwrap().id());
+        let [old, new] = [git.merge_base(base, head).unwrap(), head].map(|id| git.find_commit(id).unwrap().tree().ok());
+        let diff = git.diff_tree_to_tree(old.as_ref(), new.as_ref(), None).unwrap();
+        Json(Vec::from_iter(diff.deltas().map(|it| json!({ "filename": it.new_file().path() })))).into_response()
     })
 }
 

@@ -1,0 +1,99 @@
+//! A repository of 20 azurerm resources with a committed lock file, its state in a blob, on a GitHub with HTTPS.
+
+use std::fs;
+use std::path::PathBuf;
+
+use serde_json::json;
+
+use crate::figures::{as_soon_as, time};
+use crate::harness::*;
+
+const MAIN: &str = include_str!("stack.tf");
+const LOCK_FILE: &str = "plans/.terraform.lock.hcl";
+
+pub struct Estate {
+    pub world: World,
+    /// `https://HOST`
+    pub github: String,
+    pub certificate: PathBuf,
+    /// The first commit's, which waits for approval.
+    pub deploy: Run,
+}
+
+/// Each `round` gives another plan.
+pub fn change(round: u16) -> Files {
+    Files::one("plans/main.tf", &MAIN.replace("ROUND", &round.to_string()))
+}
+
+impl Estate {
+    pub async fn start(setup: Setup) -> Self {
+        let setup = setup.azure().await.environment("state", json!({ "backend": "repo" }));
+        setup.create_state_container().await;
+        let certificate = setup.scratch.join("shared/github.pem");
+        let github = setup.github.serve_enterprise(&certificate).await;
+        let setup = setup.set("github.api_url", format!("{github}/api/v3"));
+        let mut world = setup.set("repo.0.url", format!("{github}/acme/infra.git")).start().await;
+        world.restart_trusting(&certificate).await;
+
+        change(0).write_to(&world.setup.scratch.join("by-hand"));
+        by_hand(&world, "init").await;
+        let lock = fs::read_to_string(world.setup.scratch.join("by-hand").join(LOCK_FILE)).unwrap();
+        let deploy = world.propose(change(0).with(LOCK_FILE, &lock)).await;
+        world.github().shows(&world.repo().head(), "plangate", "pending").await;
+        Self { world, github, certificate, deploy }
+    }
+
+    pub async fn restart(&mut self) {
+        self.world.restart_trusting(&self.certificate).await;
+    }
+
+    /// A new commit on the pull request, or a new pull request. GitHub knows of it, but has sent no webhook.
+    pub fn push(&self, pull: Option<Pull>, round: u16) -> Pull {
+        let pull = match pull {
+            Some(pull) => self.world.with_commit(&pull, change(round)),
+            None => self.world.prepare_pull(change(round), false),
+        };
+        let pull = Pull { updated_at: jiff::Timestamp::now(), ..pull };
+        self.world.github().save_pull(&pull);
+        pull
+    }
+
+    /// From the webhook to the final status.
+    pub async fn time_plangate(&self, pull: &Pull) -> f64 {
+        time(async {
+            self.world.deliver(&Webhook::pull("synchronize", pull)).await;
+            self.turns_green(pull, "plangate").await;
+        })
+        .await
+    }
+
+    pub async fn turns_green(&self, pull: &Pull, context: &str) {
+        let last = || self.world.github().history(&pull.head, context).pop().filter(|it| it.state != "pending");
+        as_soon_as(&format!("a final status of {context}"), || last().is_some()).await;
+        assert_eq!(last().unwrap().state, "success", "{:?}", last());
+    }
+
+    /// In a directory that is initialized already.
+    pub async fn time_bare_plan(&self, round: u16) -> f64 {
+        change(round).write_to(&self.world.setup.scratch.join("by-hand"));
+        time(by_hand(&self.world, "plan -input=false -lock=false -out=plan")).await
+    }
+
+    pub async fn time_fresh_init(&self) -> f64 {
+        fs::remove_dir_all(self.world.setup.scratch.join("by-hand/plans/.terraform")).unwrap();
+        time(by_hand(&self.world, "init -input=false")).await
+    }
+}
+
+async fn by_hand(world: &World, command: &str) {
+    let mut terraform = tokio::process::Command::new(tool("terraform"));
+    terraform.current_dir(world.setup.scratch.join("by-hand/plans")).env_clear().envs(world.setup.terraform_env());
+    let output = terraform.args(command.split(' ')).output().await.unwrap();
+    assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
+}
+
+/// The rows of the daemon's database that `rows` names, such as `runs WHERE swept = 0`.
+pub async fn count(world: &World, rows: &str) -> i64 {
+    let sql = sqlx::AssertSqlSafe(format!("SELECT COUNT(*) FROM {rows}"));
+    sqlx::query_scalar(sql).fetch_one(&world.database().await).await.unwrap()
+}

@@ -1,0 +1,69 @@
+//! `make bench`: times the binary that `PLANGATE` names, with the scenarios' harness. docs/performance.md has the method.
+
+#[allow(dead_code, unused_imports, reason = "the scenarios use the rest")]
+#[path = "../scenarios/harness/mod.rs"]
+mod harness;
+#[path = "../offline_azure/mod.rs"]
+mod offline_azure;
+
+mod atlantis;
+mod estate;
+mod figures;
+mod pages;
+mod plans;
+mod rest;
+mod webhooks;
+
+use std::time::Instant;
+
+use clap::{Parser, ValueEnum};
+
+#[derive(Parser)]
+pub struct Options {
+    /// All of them, if none is named
+    parts: Vec<Part>,
+    /// How often each plan or apply is timed
+    #[arg(long, default_value_t = 5, value_parser = clap::value_parser!(u16).range(1..))]
+    rounds: u16,
+    /// In the larger repository
+    #[arg(long, default_value_t = 500)]
+    stacks: usize,
+    /// In the larger database
+    #[arg(long, default_value_t = 100_000)]
+    runs: usize,
+    /// Of webhooks, and of rest
+    #[arg(long, default_value_t = 30, value_parser = clap::value_parser!(u32).range(1..))]
+    seconds: u32,
+}
+
+#[derive(Debug, Clone, Copy, ValueEnum)]
+enum Part {
+    Push,
+    Apply,
+    Stacks,
+    Webhooks,
+    Burst,
+    Pages,
+    Rest,
+}
+
+#[tokio::main]
+async fn main() {
+    let options = Options::parse();
+    let binary = harness::plangate(&harness::Scratch::create());
+    println!("{} on {} cores", binary.get_program().display(), std::thread::available_parallelism().unwrap());
+    for part in if options.parts.is_empty() { Part::value_variants() } else { &options.parts } {
+        println!("\n{}", format!("{part:?}").to_lowercase());
+        let began = Instant::now();
+        match part {
+            Part::Push => plans::push(&options).await,
+            Part::Apply => plans::apply(&options).await,
+            Part::Stacks => plans::stacks(&options).await,
+            Part::Webhooks => webhooks::flood(&options).await,
+            Part::Burst => webhooks::burst().await,
+            Part::Pages => pages::run(&options).await,
+            Part::Rest => rest::run(&options).await,
+        }
+        println!("  (this part took {} s)", began.elapsed().as_secs());
+    }
+}
