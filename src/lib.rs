@@ -18,6 +18,7 @@ mod names;
 mod notify;
 mod process;
 mod service;
+mod storage;
 mod store;
 mod terraform;
 mod watch;

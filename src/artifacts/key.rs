@@ -1,13 +1,20 @@
 //! The installation's own secret: it digests and encrypts what is kept of sensitive values.
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 use aws_lc_rs::aead::{AES_256_GCM, Aad, NONCE_LEN, Nonce, RandomizedNonceKey};
 use aws_lc_rs::hmac;
 
 #[derive(Clone)]
 pub struct Key(hmac::Key);
 
+#[derive(Debug, thiserror::Error)]
+#[error("it was encrypted under another key, or has been altered")]
+pub struct Undecryptable;
+
 impl Key {
+    /// What encrypting adds: the tag and the nonce.
+    pub const OVERHEAD: usize = 16 + NONCE_LEN;
+
     pub fn new(secret: &[u8]) -> Self {
         Self(hmac::Key::new(hmac::HMAC_SHA256, secret))
     }
@@ -25,9 +32,9 @@ impl Key {
     }
 
     pub fn decrypt(&self, purpose: &str, mut sealed: Vec<u8>) -> Result<Vec<u8>> {
-        let nonce = Nonce::try_assume_unique_for_key(&sealed.split_off(sealed.len().saturating_sub(NONCE_LEN)))?;
-        let opened = self.cipher()?.open_in_place(nonce, Aad::from(purpose), &mut sealed);
-        let length = opened.ok().context("it was encrypted under another key, or has been altered")?.len();
+        let nonce = sealed.split_off(sealed.len().saturating_sub(NONCE_LEN));
+        let nonce = Nonce::try_assume_unique_for_key(&nonce).or(Err(Undecryptable))?;
+        let length = self.cipher()?.open_in_place(nonce, Aad::from(purpose), &mut sealed).or(Err(Undecryptable))?.len();
         sealed.truncate(length);
         Ok(sealed)
     }

@@ -2,12 +2,13 @@
 
 mod backup;
 pub mod bundle;
+mod identity;
 mod key;
 pub mod log;
 pub mod upkeep;
 
 use std::fs::{self, DirBuilder, File, TryLockError};
-use std::io::{self, Write};
+use std::io;
 use std::os::unix::fs::{DirBuilderExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 
@@ -16,7 +17,7 @@ use sha2::{Digest, Sha256};
 
 use crate::domain::run::{Run, RunId, Slot};
 use crate::domain::stage::StageName;
-pub use key::Key;
+pub use key::{Key, Undecryptable};
 
 #[derive(Debug, Clone)]
 pub struct DataDir(PathBuf);
@@ -43,20 +44,6 @@ impl DataDir {
 
     pub fn database(&self) -> PathBuf {
         self.0.join("plangate.db")
-    }
-
-    /// A secret of this installation's own, made when it is first needed. It is kept apart from the database.
-    pub fn key(&self) -> Result<Key> {
-        let path = self.0.join("fingerprint.key");
-        if !path.exists() {
-            let (mut key, mut file) = ([0; 32], tempfile::NamedTempFile::new_in(&self.0)?);
-            getrandom::fill(&mut key)?;
-            file.write_all(&key)?;
-            file.as_file().sync_all()?;
-            // Another run may have been quicker.
-            file.persist_noclobber(&path).ok();
-        }
-        Ok(Key::new(&fs::read(path)?))
     }
 
     pub fn mirror(&self, repo: &str) -> PathBuf {
@@ -115,6 +102,11 @@ impl DataDir {
     pub fn files(&self, run: RunId) -> RunFiles {
         RunFiles(self.0.join(format!("runs/{run}")))
     }
+
+    /// A copy of the logs that a fleet keeps in its storage.
+    pub fn fetched(&self, run: RunId) -> RunFiles {
+        RunFiles(self.0.join(format!("fetched/{run}")))
+    }
 }
 
 /// What belongs to one run.
@@ -137,6 +129,16 @@ impl RunFiles {
     /// A state that Terraform could not save. Nothing ever removes it.
     pub fn errored_state(&self) -> PathBuf {
         self.0.join("errored.tfstate")
+    }
+
+    /// Says that the errored state has been copied to the fleet's storage.
+    pub fn errored_state_mark(&self) -> PathBuf {
+        self.0.join("errored.shared")
+    }
+
+    /// Whether a bundle or working files are here.
+    pub fn is_unswept(&self) -> bool {
+        self.scratch().exists() || self.bundle().exists()
     }
 
     /// Terraform's raw output and exit statuses.

@@ -24,6 +24,18 @@ impl DataDir {
         self.directories("runs", 1).iter().filter_map(|name| name.parse().ok().map(RunId)).collect()
     }
 
+    /// The copies of logs that have not been added to since `cutoff`. They are fetched again when they are read.
+    pub fn remove_fetched_before(&self, cutoff: Timestamp) -> io::Result<()> {
+        let copies = self.directories("fetched", 1).into_iter().filter_map(|name| name.parse().ok());
+        for copy in copies.map(|run| self.fetched(RunId(run))) {
+            let changes = fs::read_dir(copy.logs())?.filter_map(|file| file.ok()?.metadata().ok()?.modified().ok());
+            if changes.max().is_some_and(|newest| newest < cutoff.into()) {
+                remove(&copy.0)?;
+            }
+        }
+        Ok(())
+    }
+
     pub fn mirrored_repos(&self) -> Vec<String> {
         self.directories("mirrors", 2).iter().filter_map(|name| name.strip_suffix(".git").map(Into::into)).collect()
     }

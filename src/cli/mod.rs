@@ -7,6 +7,7 @@ mod decide;
 mod doctor;
 mod down;
 mod logs;
+mod migrate;
 mod output;
 mod preview;
 mod runs;
@@ -67,6 +68,8 @@ enum Command {
     Doctor(doctor::Args),
     /// Copy a server's data, also while it runs
     Backup(backup::Args),
+    /// Move a stopped server from SQLite to PostgreSQL
+    Migrate(migrate::Args),
     #[command(hide = true)]
     Supervise(supervise::Args),
 }
@@ -89,6 +92,7 @@ pub fn main() -> ExitCode {
         Command::Token(command) => briefly(token::run(command)),
         Command::Doctor(args) => doctor::run(args),
         Command::Backup(args) => briefly(backup::run(args)),
+        Command::Migrate(args) => briefly(migrate::run(args)),
         Command::Supervise(args) => briefly(supervise::run(args)),
     };
     outcome.unwrap_or_else(|error| {

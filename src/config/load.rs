@@ -40,6 +40,7 @@ impl Settings {
             let is_origin = matches!(url.scheme(), "http" | "https") && url.path() == "/";
             ensure!(is_origin, "public_url is a scheme and a host with no path, such as https://plangate.example.org");
         }
+        super::fleet::complete(self, base)?;
         resolve_all("terraform.env", &mut self.terraform.env, base)?;
         anchor(&mut self.terraform.readable, base);
         anchor(&mut self.render.readable, base);
@@ -76,11 +77,11 @@ fn parse(text: &str) -> Result<Settings> {
     })
 }
 
-fn resolve(name: &str, secret: Option<&mut Secret>, base: &Path) -> Result<()> {
+pub(super) fn resolve(name: &str, secret: Option<&mut Secret>, base: &Path) -> Result<()> {
     secret.map_or(Ok(()), |secret| secret.resolve(base)).with_context(|| name.to_owned())
 }
 
-fn resolve_all(table: &str, variables: &mut Variables, base: &Path) -> Result<()> {
+pub(super) fn resolve_all(table: &str, variables: &mut Variables, base: &Path) -> Result<()> {
     for (name, value) in &mut variables.0 {
         ensure!(!name.is_empty() && !name.contains(['=', '\0']), "{table}: {name:?} cannot name a variable");
         resolve(&format!("{table}.{name}"), Some(value), base)?;

@@ -2,6 +2,7 @@
 
 pub mod baseline;
 mod collisions;
+mod fleet;
 mod generator;
 pub mod guard;
 mod interval;
@@ -15,6 +16,7 @@ mod server;
 mod state;
 mod timeouts;
 
+pub use fleet::StorageSettings;
 pub use interval::Interval;
 pub use rehearsal::Rehearsals;
 pub use retention::Size;

@@ -44,6 +44,11 @@ impl Secret {
         self.value.expose_secret()
     }
 
+    /// Written in the settings themselves.
+    pub(super) fn is_inline(&self) -> bool {
+        matches!(self.origin, Origin::Inline(_))
+    }
+
     /// The file that it is kept in, if any.
     pub fn file(&self) -> Option<&Path> {
         if let Origin::File { file } = &self.origin { Some(file) } else { None }
@@ -78,7 +83,7 @@ impl Variables {
 
     /// The values to mask in all output.
     pub fn secrets(&self) -> impl Iterator<Item = &Secret> {
-        let is_secret = |name: &str, value: &Secret| !matches!(value.origin, Origin::Inline(_)) || sounds_secret(name);
+        let is_secret = |name: &str, value: &Secret| !value.is_inline() || sounds_secret(name);
         self.0.iter().filter(move |(name, value)| is_secret(name, value)).map(|(_, value)| value)
     }
 }

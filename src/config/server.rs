@@ -24,6 +24,8 @@ pub struct Settings {
     pub data_dir: PathBuf,
     pub admins: Vec<String>,
     pub database: Option<Secret>,
+    pub node: super::fleet::NodeSettings,
+    pub storage: Option<super::StorageSettings>,
     pub workers: usize,
     pub poll_interval: Interval,
     pub session_expiry: Interval,
@@ -49,6 +51,8 @@ impl Default for Settings {
             data_dir: PathBuf::new(),
             admins: Vec::new(),
             database: None,
+            node: Default::default(),
+            storage: None,
             workers: std::thread::available_parallelism().map_or(2, |cores| cores.get().max(2)),
             poll_interval: Interval(Duration::from_secs(60)),
             session_expiry: Interval(Duration::from_hours(12)),
@@ -217,7 +221,8 @@ impl Settings {
         let variables =
             environments.flat_map(|each| [&each.env, &each.apply_env]).chain([&self.terraform.env, &self.render.env]);
         let secrets = variables.flat_map(Variables::secrets).chain(github).chain(&self.database);
-        secrets.chain(self.notify.iter().flat_map(Receiver::secrets))
+        let storage = self.storage.iter().flat_map(|storage| storage.env.secrets().chain(&storage.key));
+        secrets.chain(storage).chain(self.notify.iter().flat_map(Receiver::secrets))
     }
 
     /// Terraform's variables for planning: nothing of the daemon's own environment but `PATH`.
@@ -230,6 +235,12 @@ impl Settings {
     pub fn shaping(&self, repo: &Repo) -> serde_json::Value {
         let of = |each: &Environment| {
             let mut env = self.plan_env(each);
+            if self.storage.is_some() {
+                // Every node must come to the same result, and only some can read the values kept elsewhere.
+                let all = self.terraform.env.0.iter().chain(&each.env.0);
+                let inline: BTreeMap<_, _> = all.filter(|(_, value)| value.is_inline()).collect();
+                env = inline.into_iter().map(|(name, value)| (name.clone(), value.expose().into())).collect();
+            }
             // A rotated credential or another shell's `PATH` changes no plan.
             env.retain(|name, _| name.starts_with("TF_VAR_") || !(name == "PATH" || sounds_secret(name)));
             serde_json::json!([each.name, each.prefix, each.state, env])

@@ -12,6 +12,7 @@ pub mod graph;
 pub mod identity;
 pub mod lock;
 pub mod names;
+pub mod node;
 pub mod outputs;
 pub mod published;
 pub mod rehearsal;

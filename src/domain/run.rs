@@ -236,6 +236,11 @@ impl Run {
             && matches!(self.cause, Some(Cause::Locked | Cause::Outage))
     }
 
+    /// Terraform has been started on its plan, and how that ended is not recorded yet.
+    pub fn is_mid_apply(&self) -> bool {
+        self.state == RunState::Applying && self.plan_used
+    }
+
     pub fn has_errored_state(&self) -> bool {
         self.cause == Some(Cause::ErroredState)
     }

@@ -49,6 +49,11 @@ pub enum Event {
         message: String,
         cause: Option<Cause>,
     },
+    /// The node that was lost during the apply is back, and says how it ended.
+    ReportLate {
+        notice: String,
+        cause: Option<Cause>,
+    },
     Request(Remedy),
     FinishRemedy {
         worked: bool,
@@ -168,6 +173,7 @@ pub fn transition(run: &Run, event: Event) -> Result<Run, Refusal> {
         (Applying, Event::Interrupt { message, cause }) => {
             Run { error: Some(message), cause, outcome: Some("The apply needs a person".into()), ..to(Interrupted) }
         }
+        (Interrupted, Event::ReportLate { notice, cause }) => Run { notice: Some(notice), cause, ..run.clone() },
         (Interrupted, Event::Resolve) => Run { outcome: Some("The apply was interrupted".into()), ..to(Failed) },
         (Queued | Waiting | Planning | AwaitingApproval, Event::Supersede { commit }) => {
             let newer = if commit == run.source().commit { "a newer plan" } else { short(&commit) };

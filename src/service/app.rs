@@ -7,14 +7,17 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use anyhow::Result;
 use tokio::sync::{Notify, watch};
 
+use super::fleet::Fleet;
 use crate::artifacts::DataDir;
 use crate::config::{Secret, Settings};
 use crate::github::GitHub;
+use crate::storage::Storage;
 use crate::store::Store;
 
 pub struct App {
     pub store: Store,
     pub data: DataDir,
+    pub fleet: Option<Fleet>,
     pub address: SocketAddr,
     pub login_attempts: super::attempts::Attempts,
     settings: watch::Sender<Arc<Settings>>,
@@ -44,6 +47,7 @@ impl App {
     pub async fn new(settings: Settings, data: DataDir, address: SocketAddr) -> Result<Self> {
         let app = Self {
             store: Self::open_store(&settings, &data).await?,
+            fleet: Fleet::of(&settings, &data)?,
             data,
             address,
             login_attempts: Default::default(),
@@ -75,6 +79,11 @@ impl App {
 
     pub fn watch_settings(&self) -> watch::Receiver<Arc<Settings>> {
         self.settings.subscribe()
+    }
+
+    /// Where bundles and logs are kept, if not on this disk.
+    pub fn storage(&self) -> Option<&Storage> {
+        self.fleet.as_ref()?.storage.as_ref()
     }
 
     pub fn github(&self) -> Option<Arc<GitHub>> {

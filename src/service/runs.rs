@@ -5,6 +5,7 @@ use std::path::PathBuf;
 use super::access::{is_admin, may_view, visible_repos};
 use super::lifecycle::load;
 use super::{App, Error, Result};
+use crate::artifacts::RunFiles;
 use crate::config::StateSetting;
 use crate::domain::approval::Approval;
 use crate::domain::backend::Backend;
@@ -53,9 +54,18 @@ pub async fn document<D: Document>(app: &App, run: &Run) -> Result<Option<D>> {
     Ok(app.store.read().await?.document(run.id).await?)
 }
 
+/// Where the run's logs can be read on this node. While a fleet's storage is down, they are as they were last seen.
+pub async fn log_files(app: &App, run: RunId) -> RunFiles {
+    let Some(storage) = app.storage() else { return app.data.files(run) };
+    let copy = app.data.fetched(run);
+    let problem = storage.fetch_logs(run, &copy).await.err().map(|error| format!("cannot fetch logs: {error:#}"));
+    app.set_problem(None, "reading logs", problem);
+    copy
+}
+
 /// The stages so far, each with its log file if it has one.
 pub async fn logs(app: &App, run: &Run) -> Result<Vec<(Stage, Option<PathBuf>)>> {
-    let files = app.data.files(run.id);
+    let files = log_files(app, run.id).await;
     let with_log = |stage: Stage| {
         let path = files.log(stage.name);
         (stage, path.exists().then_some(path))
@@ -79,7 +89,8 @@ pub async fn state_to_pin(app: &App, run: &Run) -> Result<Option<Backend>> {
 pub fn problems(app: &App, who: &Identity) -> Vec<String> {
     let settings = app.settings();
     let repos = visible_repos(&settings, who);
-    let shown = app.problems().into_iter().filter_map(|(subject, problem)| match subject.repo {
+    let own = app.problems().into_iter().map(|(subject, problem)| (subject.repo, problem));
+    let shown = own.chain(super::fleet::problems(app)).filter_map(|(repo, problem)| match repo {
         Some(repo) => repos.contains(&repo.as_str()).then(|| format!("{repo}: {problem}")),
         None => is_admin(&settings, who).then_some(problem),
     });

@@ -24,6 +24,12 @@ impl Db {
         rows.iter().map(|row| Ok((row.number("id")?, row.json("hint")?))).collect()
     }
 
+    /// The newest delivery of each repository that has unhandled ones.
+    pub async fn newest_unhandled(&mut self) -> Result<Vec<(String, i64)>> {
+        let sql = "SELECT repo, MAX(id) FROM deliveries WHERE handled = 0 GROUP BY repo";
+        Ok(sqlx::query_as(sql).fetch_all(self.link()).await?)
+    }
+
     pub async fn hints_about(&mut self, repo: &str, commit: &str) -> Result<Vec<Hint>> {
         let sql = "SELECT hint FROM deliveries WHERE commit_sha = $1 AND repo = $2";
         let rows = sqlx::query(sql).bind(commit).bind(repo).fetch_all(self.link()).await?;

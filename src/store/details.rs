@@ -15,6 +15,7 @@ use crate::domain::changes::Changes;
 use crate::domain::fingerprint::{Difference, Fingerprint};
 use crate::domain::lock::Lock;
 use crate::domain::names::Report;
+use crate::domain::node::Placement;
 use crate::domain::outputs::{Inputs, Outputs};
 use crate::domain::revision::History;
 use crate::domain::run::{Digest, RunId};
@@ -48,6 +49,10 @@ impl Document for Difference {
 /// The state that the run uses, with only such settings as the apply identity may be given.
 impl Document for Backend {
     const NAME: &'static str = "backend";
+}
+
+impl Document for Placement {
+    const NAME: &'static str = "placement";
 }
 
 impl Document for Outputs {

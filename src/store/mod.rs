@@ -1,6 +1,7 @@
 //! The database: the one home of SQL. Reads need a [`Db`], writes a [`Tx`].
 
 mod audit;
+mod claims;
 mod credentials;
 mod deliveries;
 mod deployments;
@@ -8,7 +9,9 @@ mod details;
 mod freezes;
 mod intake;
 mod listing;
+mod nodes;
 mod outbox;
+mod postgres;
 mod receipts;
 mod rehearsals;
 mod retention;
@@ -16,10 +19,12 @@ mod revisions;
 mod row;
 mod runs;
 mod state;
+mod transfer;
 
 use std::ops::{Deref, DerefMut};
 use std::path::Path;
 use std::sync::Arc;
+use std::time::Duration;
 
 use anyhow::{Context, Result};
 use jiff::Timestamp;
@@ -29,6 +34,7 @@ use sqlx::{Any, AnyConnection, AnyPool, Executor, Transaction};
 use tokio::sync::{Mutex, OwnedMutexGuard, watch};
 
 pub use audit::AuditFilter;
+pub use claims::{Claim, Duty, Token, current_fence, fenced};
 pub use credentials::{Credential, CredentialKind};
 pub use deliveries::Delivery;
 pub use deployments::Deployment;
@@ -56,13 +62,12 @@ impl Store {
         let url = url.map_or_else(|| format!("sqlite://{}?mode=rwc", file_url.path()), str::to_owned);
         let pool = AnyPoolOptions::new().max_connections(8).after_connect(|connection, _| {
             Box::pin(async move {
-                if connection.backend_name() == "SQLite" {
-                    connection.execute(SQLITE_SETUP).await?;
-                }
+                let is_sqlite = connection.backend_name() == "SQLite";
+                connection.execute(if is_sqlite { SQLITE_SETUP } else { postgres::SETUP }).await?;
                 Ok(())
             })
         });
-        let pool = pool.connect(&url).await.context("cannot open the database")?;
+        let pool = pool.acquire_timeout(Duration::from_secs(10)).connect(&url).await.context("cannot open the database")?;
         sqlx::migrate!("src/store/migrations").run(&pool).await.context("cannot bring the database up to date")?;
         Ok(Self { pool, writer: Arc::default(), commits: watch::Sender::new(()), intake: Default::default() })
     }
@@ -78,10 +83,20 @@ impl Store {
         let mut tx = Tx { db, now: Timestamp::now(), commits: self.commits.clone(), _turn: turn };
         // Writing first takes the database's own lock, which keeps other processes out too.
         tx.next_id("transactions").await?;
+        tx.pass_fence().await?;
         Ok(tx)
     }
 
-    /// Changes after every commit by this process.
+    /// SQLite then leaves one file, with all that was committed.
+    pub async fn close(self) {
+        self.pool.close().await;
+    }
+
+    pub fn wake(&self) {
+        self.commits.send_replace(());
+    }
+
+    /// Changes after every commit by this process, and in a fleet by any.
     pub fn subscribe(&self) -> watch::Receiver<()> {
         self.commits.subscribe()
     }
@@ -112,7 +127,8 @@ pub struct Tx {
 }
 
 impl Tx {
-    pub async fn commit(self) -> Result<()> {
+    pub async fn commit(mut self) -> Result<()> {
+        self.tell_other_nodes().await?;
         if let Link::Transaction(transaction) = self.db.0 {
             transaction.commit().await?;
         }

@@ -215,3 +215,16 @@ CREATE TABLE credentials (
 
 -- What GitHub holds for a subject of the outbox, such as the id of a comment.
 CREATE TABLE receipts (subject TEXT PRIMARY KEY, body TEXT NOT NULL);
+
+-- The nodes of a fleet. Each counts up its `beat` for as long as it lives.
+CREATE TABLE nodes (id TEXT PRIMARY KEY, beat BIGINT NOT NULL, body TEXT NOT NULL);
+
+-- Who is at work on a run; the subject 0 is the work that one node does for all.
+CREATE TABLE claims (
+    subject BIGINT PRIMARY KEY,
+    node TEXT NOT NULL REFERENCES nodes (id) ON DELETE CASCADE,
+    token BIGINT NOT NULL UNIQUE
+);
+
+-- The installation's key, encrypted under storage.key.
+CREATE TABLE shared_keys (name TEXT PRIMARY KEY, body TEXT NOT NULL);

@@ -16,6 +16,7 @@ use sha2::{Digest, Sha256};
 
 use super::timeline::{Toned, log_lines};
 use super::{Id, Page, blocking};
+use crate::artifacts::RunFiles;
 use crate::artifacts::log::Excerpt;
 use crate::domain::run::{Run, RunId, RunState};
 use crate::domain::stage::{Stage, StageName};
@@ -99,8 +100,9 @@ impl Follower {
         while !self.has_ended {
             let Some(run) = self.visible_run().await? else { return Ok(Some(self.end("refused"))) };
             let stages = runs::stages(&self.app, &run).await?;
-            let mut events = Vec::from_iter(self.log(&stages).await?);
-            events.extend(self.progress().await?);
+            let files = runs::log_files(&self.app, run.id).await;
+            let mut events = Vec::from_iter(self.log(&files, &stages).await?);
+            events.extend(self.progress(&files).await?);
             let version = version(&run, &stages, runs::approvals(&self.app, &run).await?.len());
             if version != self.version {
                 events.push(self.event("state", json!({ "state": run.state, "version": version })));
@@ -125,10 +127,10 @@ impl Follower {
         }
     }
 
-    async fn log(&mut self, stages: &[Stage]) -> anyhow::Result<Option<Event>> {
+    async fn log(&mut self, files: &RunFiles, stages: &[Stage]) -> anyhow::Result<Option<Event>> {
         let cursor = self.cursor;
         for stage in stages.iter().map(|stage| stage.name).filter(|stage| *stage >= cursor.stage) {
-            let (path, offset) = (self.app.data.files(self.run).log(stage), cursor.log);
+            let (path, offset) = (files.log(stage), cursor.log);
             let offset = if stage == cursor.stage { offset } else { 0 };
             let log = blocking(move || Excerpt::after(&path, offset, CHUNK)).await?;
             if !log.text.is_empty() {
@@ -140,8 +142,8 @@ impl Follower {
         Ok(None)
     }
 
-    async fn progress(&mut self) -> anyhow::Result<Option<Event>> {
-        let (path, offset) = (self.app.data.files(self.run).progress(), self.cursor.progress);
+    async fn progress(&mut self, files: &RunFiles) -> anyhow::Result<Option<Event>> {
+        let (path, offset) = (files.progress(), self.cursor.progress);
         let excerpt = blocking(move || Excerpt::after(&path, offset, CHUNK)).await?;
         if excerpt.text.is_empty() {
             return Ok(None);

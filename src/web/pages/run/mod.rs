@@ -67,7 +67,7 @@ async fn show(State(app): Shared, visitor: Visitor, id: Id, filter: Result<Query
     let (run, Query(filter)) = (runs::get(&app, &visitor.who, id?.0).await?, filter?);
     let stages = runs::stages(&app, &run).await?;
     let version = events::version(&run, &stages, runs::approvals(&app, &run).await?.len());
-    let files = app.data.files(run.id);
+    let files = runs::log_files(&app, run.id).await;
     let timeline = blocking(move || Timeline::read(&files, stages)).await?;
     let changes: Option<Changes> = runs::document(&app, &run).await?;
     let mut review = review::of(&app, &visitor.who, &run).await?;

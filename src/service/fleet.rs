@@ -1,0 +1,152 @@
+//! This node's place in a fleet: joining, being taken for dead, and leaving.
+
+use std::collections::BTreeSet;
+use std::sync::Mutex;
+
+use anyhow::{Context, Result, ensure};
+
+use super::App;
+use super::app::locked;
+use super::lifecycle::{advance, load};
+use crate::artifacts::DataDir;
+use crate::config::Settings;
+use crate::domain::audit::{AuditEntry, DAEMON};
+use crate::domain::node::{Node, NodeId, Placement};
+use crate::domain::transition::Event;
+use crate::storage::Storage;
+use crate::store::{Duty, Tx};
+
+/// A daemon on PostgreSQL is a fleet, if only of one.
+pub struct Fleet {
+    pub id: NodeId,
+    /// Without it, this node is the only one.
+    pub storage: Option<Storage>,
+    /// The other nodes, as of the last heartbeat.
+    peers: Mutex<Vec<Node>>,
+}
+
+impl Fleet {
+    pub(super) fn of(settings: &Settings, data: &DataDir) -> Result<Option<Self>> {
+        if settings.database.is_none() {
+            return Ok(None);
+        }
+        let storage = settings.storage.as_ref().map(Storage::new).transpose()?;
+        Ok(Some(Self { id: data.node_id()?, storage, peers: Mutex::default() }))
+    }
+
+    pub fn peers(&self) -> Vec<Node> {
+        locked(&self.peers).clone()
+    }
+
+    pub fn see(&self, peers: Vec<Node>) {
+        *locked(&self.peers) = peers;
+    }
+
+    /// This node as it is now.
+    pub fn describe(&self, app: &App) -> Node {
+        let (settings, host) = (app.settings(), host_name());
+        let all = settings.repos.iter().flat_map(|repo| &repo.environments).map(|it| it.name.clone());
+        Node {
+            id: self.id.clone(),
+            name: settings.node.name.clone().unwrap_or(host.clone()),
+            host,
+            web: settings.node.web,
+            environments: all.filter(|name| settings.node.works_on(name)).collect::<BTreeSet<_>>().into_iter().collect(),
+            lease: settings.node.lease.0,
+            problems: app.problems().into_iter().map(|(subject, problem)| (subject.repo, problem)).collect(),
+        }
+    }
+
+    pub async fn join(&self, app: &App) -> Result<()> {
+        let mut tx = app.store.write().await?;
+        ensure!(
+            !app.data.database().exists(),
+            "{} is this installation's database so far; move it to PostgreSQL with `plangate migrate`",
+            app.data.database().display()
+        );
+        match &self.storage {
+            Some(storage) if app.settings().node.worker => share_key(&mut tx, storage, &app.data).await?,
+            Some(_) => {}
+            None => {
+                let other = tx.nodes().await?.into_iter().find(|(node, _)| node.id != self.id);
+                let name = other.map(|(node, _)| node.name);
+                ensure!(
+                    name.is_none(),
+                    "the node {} uses this database too; several nodes need [storage], and one alone needs its own data_dir",
+                    name.unwrap_or_default()
+                );
+            }
+        }
+        tx.add_node(&self.describe(app)).await?;
+        tx.commit().await
+    }
+
+    /// While an apply of its own runs, a node stays listed for as long as its lease, so that it can come back to it.
+    pub async fn leave(&self, app: &App) -> Result<()> {
+        let (mut tx, mut is_applying) = (app.store.write().await?, false);
+        for (duty, claim) in tx.claims().await?.into_iter().filter(|(_, claim)| claim.node == self.id) {
+            match duty {
+                Duty::Run(run) if load(&mut tx, run).await?.is_mid_apply() => is_applying = true,
+                _ => tx.release(claim.token).await?,
+            }
+        }
+        if !is_applying {
+            tx.remove_node(&self.id, i64::MAX).await?;
+        }
+        tx.commit().await
+    }
+}
+
+pub fn host_name() -> String {
+    rustix::system::uname().nodename().to_string_lossy().into()
+}
+
+/// Makes the first worker's key every worker's.
+pub(super) async fn share_key(tx: &mut Tx, storage: &Storage, data: &DataDir) -> Result<()> {
+    let (key, purpose) = (storage.key()?, "installation");
+    let agreed = tx.agree_on_key(&hex::encode(key.encrypt(purpose, data.key_bytes()?)?)).await?;
+    let bytes = key.decrypt(purpose, hex::decode(agreed)?).ok();
+    data.adopt_key(&bytes.context("storage.key is not the one that this fleet began with; every worker needs that one")?)
+}
+
+/// Voids the claims of a node that has had no heartbeat since `last_beat`. Its plans are then made again elsewhere.
+pub async fn declare_dead(app: &App, node: &Node, last_beat: i64) -> Result<()> {
+    let mut tx = app.store.write().await?;
+    let claims = tx.claims().await?;
+    if !tx.remove_node(&node.id, last_beat).await? {
+        return Ok(());
+    }
+    tx.audit(AuditEntry::new(DAEMON, "lose_node").saying(node.name.clone())).await?;
+    for (duty, _) in claims.into_iter().filter(|(_, claim)| claim.node == node.id) {
+        if let Duty::Run(run) = duty
+            && load(&mut tx, run).await?.is_mid_apply()
+        {
+            let message = format!(
+                "The node {} fell silent during this apply. Terraform may still be running there: make sure that it \
+                 is not, before you unlock the state.",
+                node.name
+            );
+            tx.save_document(run, &Placement { is_lost: true, ..node.placement() }).await?;
+            advance(&mut tx, run, Event::Interrupt { message, cause: None }, DAEMON).await?;
+        }
+    }
+    tracing::warn!(node = node.name, "a node has fallen silent, and its work passes to the others");
+    tx.commit().await
+}
+
+/// What is wrong on other nodes or with the fleet as a whole, each with the repository that it is about.
+pub(super) fn problems(app: &App) -> Vec<(Option<String>, String)> {
+    let (settings, peers) = (app.settings(), app.fleet.as_ref().map(Fleet::peers).unwrap_or_default());
+    let mut problems = Vec::new();
+    for node in &peers {
+        problems.extend(node.problems.iter().map(|(repo, text)| (repo.clone(), format!("On {}: {text}", node.name))));
+    }
+    for repo in &settings.repos {
+        for name in repo.environments.iter().map(|environment| &environment.name) {
+            if !settings.node.works_on(name) && !peers.iter().any(|node| node.environments.contains(name)) {
+                problems.push((Some(repo.name.clone()), format!("No worker for {name} is running, so its runs wait.")));
+            }
+        }
+    }
+    problems
+}

@@ -1,0 +1,61 @@
+//! Moves an installation from SQLite to PostgreSQL, and its files to the fleet's storage if it has one.
+
+use std::fs;
+
+use anyhow::{Context, Result, ensure};
+
+use super::{App, fleet};
+use crate::artifacts::DataDir;
+use crate::config::Settings;
+use crate::domain::run::{Run, RunId};
+use crate::storage::{Phase, Sealed, Storage};
+use crate::store::Store;
+
+/// Gives the number of rows. Until it has succeeded, PostgreSQL is empty and SQLite is as it was.
+pub async fn migrate(settings: &Settings) -> Result<usize> {
+    ensure!(settings.database.is_some(), "set `database` to the PostgreSQL database to move to");
+    let data = DataDir::open(&settings.data_dir)?;
+    let (_claim, file) = (data.claim()?, data.database());
+    ensure!(file.exists(), "there is no {}; check data_dir", file.display());
+    ensure!(!data.backup_mark().exists(), "this is a backup; start plangate on it once without `database`, then move it");
+    let (old, new) = (Store::open(None, &file).await?, App::open_store(settings, &data).await?);
+    ensure!(!new.read().await?.is_used().await?, "the PostgreSQL database is in use already; give plangate an empty one");
+    let runs = old.read().await?.unswept_runs().await?;
+    let applying = runs.iter().find(|run| run.is_mid_apply()).map(|run| run.id.0);
+    ensure!(
+        applying.is_none(),
+        "run {} is being applied; start plangate without `database` until that has ended",
+        applying.unwrap_or_default()
+    );
+
+    let storage = settings.storage.as_ref().map(Storage::new).transpose()?;
+    if let Some(storage) = &storage {
+        for id in data.runs_with_files() {
+            let run = runs.iter().find(|run| run.id == id);
+            upload(storage, &data, id, run).await.with_context(|| format!("cannot upload the files of run {id}"))?;
+        }
+    }
+    let mut tx = new.write().await?;
+    let rows = tx.copy_from(&mut old.read().await?).await?;
+    if let Some(storage) = &storage {
+        fleet::share_key(&mut tx, storage, &data).await?;
+    }
+    tx.commit().await?;
+    old.close().await;
+    fs::rename(&file, file.with_added_extension("migrated"))?;
+    Ok(rows)
+}
+
+async fn upload(storage: &Storage, data: &DataDir, id: RunId, open: Option<&Run>) -> Result<()> {
+    let files = data.files(id);
+    for phase in [Phase::Plan, Phase::Apply] {
+        storage.shipper(id, phase, 0, &files).ship().await?;
+    }
+    if let Some(digest) = open.and_then(Run::digest).filter(|_| files.bundle().exists()) {
+        storage.upload(&Sealed::bundle(id, digest), &files.bundle()).await?;
+    }
+    if files.errored_state().exists() {
+        storage.upload(&Sealed::errored_state(id), &files.errored_state()).await?;
+    }
+    Ok(())
+}

@@ -1,0 +1,46 @@
+//! What only PostgreSQL needs: word of other nodes' commits.
+
+use std::time::Duration;
+
+use anyhow::Result;
+use sqlx::postgres::PgListener;
+
+use super::{Store, Tx};
+
+/// A node that hangs in a transaction would hold up all the others, so the server ends it.
+pub const SETUP: &str = "SET idle_in_transaction_session_timeout = '15s'";
+
+const RETRY: Duration = Duration::from_secs(1);
+
+impl Store {
+    /// Wakes this process's subscribers at every commit by any other. Never returns.
+    pub async fn listen(&self, url: &str) {
+        loop {
+            if let Err(error) = self.relay(url).await {
+                tracing::debug!("cannot listen to the database: {error:#}");
+            }
+            tokio::time::sleep(RETRY).await;
+        }
+    }
+
+    async fn relay(&self, url: &str) -> Result<()> {
+        let mut listener = PgListener::connect(url).await?;
+        listener.listen("plangate").await?;
+        // Something may have been missed while there was no connection.
+        self.wake();
+        while listener.try_recv().await?.is_some() {
+            self.wake();
+        }
+        Ok(())
+    }
+}
+
+impl Tx {
+    /// It is sent when the transaction commits.
+    pub(super) async fn tell_other_nodes(&mut self) -> Result<()> {
+        if self.link().backend_name() == "PostgreSQL" {
+            sqlx::query("NOTIFY plangate").execute(self.link()).await?;
+        }
+        Ok(())
+    }
+}
