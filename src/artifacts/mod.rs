@@ -136,6 +136,10 @@ impl RunFiles {
         self.0.join("errored.shared")
     }
 
+    pub fn has_unshared_state(&self) -> bool {
+        self.errored_state().exists() && !self.errored_state_mark().exists()
+    }
+
     /// Whether a bundle or working files are here.
     pub fn is_unswept(&self) -> bool {
         self.scratch().exists() || self.bundle().exists()

@@ -49,6 +49,17 @@ impl Mirror {
         self.fetch_at_most(MAX_FETCHED_BYTES, url, pulls, token)
     }
 
+    /// For a commit that no branch or tag leads to. Not every server gives one out.
+    pub fn try_fetch_by_id(&self, url: &str, commit: &str, token: Option<&SecretString>) {
+        if !self.has(commit) {
+            self.fetch_refs(MAX_FETCHED_BYTES, url, &[format!("+{commit}:refs/pinned/{commit}")], token).ok();
+        }
+    }
+
+    pub fn has(&self, commit: &str) -> bool {
+        self.commit(commit).is_ok()
+    }
+
     fn fetch_at_most(&self, limit: usize, url: &str, pulls: &[i64], token: Option<&SecretString>) -> Result<()> {
         let pulls = pulls.iter().map(|number| format!("+{0}:{0}", pull_ref(*number)));
         let refspecs: Vec<_> = pulls.chain(["+refs/heads/*:refs/heads/*".to_owned()]).collect();

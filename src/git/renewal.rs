@@ -1,5 +1,6 @@
 //! libgit2 never removes an object, so a mirror is kept small by making it again.
 
+use std::fs::{self, File};
 use std::path::Path;
 
 use anyhow::Result;
@@ -11,6 +12,7 @@ use crate::artifacts::remove;
 impl Mirror {
     /// Runs `fetch` on the mirror at `path`; or, `afresh`, on an empty one that takes its place if that succeeds.
     pub fn update(path: &Path, afresh: bool, fetch: impl FnOnce(&Self) -> Result<()>) -> Result<Self> {
+        let _turn = Self::take_turn(path)?;
         let spare = path.with_added_extension("new");
         remove(&spare)?;
         fetch(&Self::open(if afresh { &spare } else { path })?)?;
@@ -18,11 +20,19 @@ impl Mirror {
             // Not every file system can exchange two names in one step.
             if renameat_with(CWD, &spare, CWD, path, RenameFlags::EXCHANGE).is_err() {
                 remove(path)?;
-                std::fs::rename(&spare, path)?;
+                fs::rename(&spare, path)?;
             }
             remove(&spare)?;
         }
         Self::open(path)
+    }
+
+    /// One fetch at a time, for as long as the file stays open.
+    pub(super) fn take_turn(path: &Path) -> Result<File> {
+        path.parent().map(fs::create_dir_all).transpose()?;
+        let turn = File::create(path.with_extension("lock"))?;
+        turn.lock()?;
+        Ok(turn)
     }
 }
 

@@ -1,7 +1,6 @@
 //! Submodules: where each comes from, and a mirror that holds its pinned commit.
 
 use std::collections::BTreeMap;
-use std::fs::{self, File};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
@@ -82,28 +81,16 @@ impl Mirror {
     /// Makes the mirror at `path` hold the submodule's commit. One that it has is never fetched again: its id vouches
     /// for its content, whichever run asked first.
     pub fn obtain(path: &Path, submodule: &Submodule, token: impl FnOnce() -> Option<SecretString>) -> Result<()> {
-        fs::create_dir_all(path)?;
-        let turn = File::create(path.with_extension("lock"))?;
-        turn.lock()?;
+        let _turn = Self::take_turn(path)?;
         let (mirror, Submodule { url, commit, .. }) = (Self::open(path)?, submodule);
-        if mirror.commit(commit).is_ok() {
+        if mirror.has(commit) {
             return Ok(());
         }
         let token = token();
         let named = ["heads", "tags"].map(|kind| format!("+refs/{kind}/*:refs/{kind}/*"));
         mirror.fetch_refs(super::MAX_FETCHED_BYTES, url.as_str(), &named, token.as_ref())?;
-        if mirror.commit(commit).is_err() {
-            // No branch or tag leads to it. Not every server gives out a commit by its id.
-            mirror
-                .fetch_refs(
-                    super::MAX_FETCHED_BYTES,
-                    url.as_str(),
-                    &[format!("+{commit}:refs/pinned/{commit}")],
-                    token.as_ref(),
-                )
-                .ok();
-        }
-        ensure!(mirror.commit(commit).is_ok(), "{url} does not have commit {commit}; push it there, and plan again");
+        mirror.try_fetch_by_id(url.as_str(), commit, token.as_ref());
+        ensure!(mirror.has(commit), "{url} does not have commit {commit}; push it there, and plan again");
         Ok(())
     }
 }

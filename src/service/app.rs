@@ -113,6 +113,11 @@ impl App {
         }
     }
 
+    /// Those that are still this node's are found again.
+    pub fn forget_problems_of_work(&self) {
+        locked(&self.problems).retain(|subject, _| matches!(subject.topic, "sandbox" | "settings"));
+    }
+
     pub fn problems(&self) -> BTreeMap<Subject, String> {
         locked(&self.problems).clone()
     }

@@ -57,6 +57,17 @@ impl Fleet {
         }
     }
 
+    /// With no storage there is room for one node, so one that is listed must prove dead first.
+    pub async fn outwait_predecessor(&self, app: &App) -> Result<()> {
+        let nodes = app.store.read().await?.nodes().await?;
+        for (node, beat) in nodes.iter().filter(|(node, _)| self.storage.is_none() && node.id != self.id) {
+            tracing::warn!(node = node.name, "waiting for another node's lease to end");
+            tokio::time::sleep(node.lease).await;
+            declare_dead(app, node, *beat).await?;
+        }
+        Ok(())
+    }
+
     pub async fn join(&self, app: &App) -> Result<()> {
         let mut tx = app.store.write().await?;
         ensure!(
@@ -72,7 +83,7 @@ impl Fleet {
                 let name = other.map(|(node, _)| node.name);
                 ensure!(
                     name.is_none(),
-                    "the node {} uses this database too; several nodes need [storage], and one alone needs its own data_dir",
+                    "the node {} uses this database too; several nodes need [storage]",
                     name.unwrap_or_default()
                 );
             }

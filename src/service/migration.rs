@@ -7,8 +7,8 @@ use anyhow::{Context, Result, ensure};
 use super::{App, fleet};
 use crate::artifacts::DataDir;
 use crate::config::Settings;
-use crate::domain::run::{Run, RunId};
-use crate::storage::{Phase, Sealed, Storage};
+use crate::domain::run::Run;
+use crate::storage::Storage;
 use crate::store::Store;
 
 /// Gives the number of rows. Until it has succeeded, PostgreSQL is empty and SQLite is as it was.
@@ -31,8 +31,8 @@ pub async fn migrate(settings: &Settings) -> Result<usize> {
     let storage = settings.storage.as_ref().map(Storage::new).transpose()?;
     if let Some(storage) = &storage {
         for id in data.runs_with_files() {
-            let run = runs.iter().find(|run| run.id == id);
-            upload(storage, &data, id, run).await.with_context(|| format!("cannot upload the files of run {id}"))?;
+            let digest = runs.iter().find(|run| run.id == id).and_then(Run::digest);
+            storage.take_in(id, &data.files(id), digest).await.with_context(|| format!("cannot upload the files of run {id}"))?;
         }
     }
     let mut tx = new.write().await?;
@@ -43,19 +43,8 @@ pub async fn migrate(settings: &Settings) -> Result<usize> {
     tx.commit().await?;
     old.close().await;
     fs::rename(&file, file.with_added_extension("migrated"))?;
+    if storage.is_some() {
+        data.runs_with_files().into_iter().try_for_each(|run| data.files(run).expire())?;
+    }
     Ok(rows)
-}
-
-async fn upload(storage: &Storage, data: &DataDir, id: RunId, open: Option<&Run>) -> Result<()> {
-    let files = data.files(id);
-    for phase in [Phase::Plan, Phase::Apply] {
-        storage.shipper(id, phase, 0, &files).ship().await?;
-    }
-    if let Some(digest) = open.and_then(Run::digest).filter(|_| files.bundle().exists()) {
-        storage.upload(&Sealed::bundle(id, digest), &files.bundle()).await?;
-    }
-    if files.errored_state().exists() {
-        storage.upload(&Sealed::errored_state(id), &files.errored_state()).await?;
-    }
-    Ok(())
 }

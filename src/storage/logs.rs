@@ -14,7 +14,6 @@ use futures_util::TryStreamExt;
 use object_store::path::Path;
 use object_store::{ObjectMeta, ObjectStoreExt};
 use strum::IntoEnumIterator;
-use tokio::sync::Mutex;
 
 use super::{Shelf, Storage};
 use crate::artifacts::{RunFiles, remove};
@@ -26,7 +25,7 @@ const PAGE: u64 = 512 << 10;
 const LISTING_TIME: Duration = Duration::from_secs(5);
 
 /// The two may be written by different nodes.
-#[derive(Clone, Copy, PartialEq, strum::Display)]
+#[derive(Clone, Copy, PartialEq, strum::Display, strum::EnumIter)]
 #[strum(serialize_all = "snake_case")]
 pub enum Phase {
     Plan,
@@ -40,49 +39,44 @@ impl Phase {
             Self::Apply => vec![of.log(StageName::Apply), of.progress()],
         }
     }
+
+    /// Drops an earlier attempt's files.
+    pub fn begin(self, of: &RunFiles, attempt: i64) -> Result<()> {
+        self.files(of).iter().try_for_each(|file| remove(file))?;
+        fs::create_dir_all(of.logs())?;
+        Ok(fs::write(self.mark(of), attempt.to_string())?)
+    }
+
+    pub fn attempt(self, of: &RunFiles) -> Option<i64> {
+        fs::read_to_string(self.mark(of)).ok()?.parse().ok()
+    }
+
+    fn mark(self, of: &RunFiles) -> PathBuf {
+        of.logs().join(format!("{self}.attempt"))
+    }
 }
 
-/// Uploads one attempt's files.
+/// Uploads one file of one attempt.
 pub struct Shipper {
     storage: Storage,
-    prefix: Path,
-    files: Mutex<Vec<Source>>,
-}
-
-struct Source {
-    path: PathBuf,
-    /// Kept open, so that it can still be shipped once it has been removed.
-    file: Option<File>,
+    file: PathBuf,
+    pages: String,
     shipped: u64,
 }
 
 impl Shipper {
-    pub async fn ship(&self) -> Result<()> {
-        let mut sources = self.files.lock().await;
-        for source in sources.iter_mut().filter(|source| source.file.is_none()) {
-            source.file = File::open(&source.path).ok();
-        }
-        for Source { path, file, shipped } in sources.iter_mut() {
-            let Some(file) = file else { continue };
-            let length = file.metadata()?.len();
-            while *shipped < length {
-                let (page, start) = (*shipped / PAGE, *shipped / PAGE * PAGE);
-                let mut bytes = vec![0; PAGE.min(length - start) as usize];
-                file.read_exact_at(&mut bytes, start)?;
-                let (blob, end) = (format!("{}/{}/{page}", self.prefix, name_of(path)), start + bytes.len() as u64);
-                self.storage.blobs.put(&blob.into(), bytes.into()).await?;
-                *shipped = end;
-            }
+    pub async fn ship(&mut self) -> Result<()> {
+        let Ok(file) = File::open(&self.file) else { return Ok(()) };
+        let length = file.metadata()?.len();
+        while self.shipped < length {
+            let (page, start) = (self.shipped / PAGE, self.shipped / PAGE * PAGE);
+            let mut bytes = vec![0; PAGE.min(length - start) as usize];
+            file.read_exact_at(&mut bytes, start)?;
+            let end = start + bytes.len() as u64;
+            self.storage.blobs.put(&format!("{}/{page}", self.pages).into(), bytes.into()).await?;
+            self.shipped = end;
         }
         Ok(())
-    }
-
-    /// From now on, files that appear belong to a later attempt.
-    pub async fn close(&self) {
-        self.files.lock().await.retain_mut(|source| {
-            source.file = source.file.take().or_else(|| File::open(&source.path).ok());
-            source.file.is_some()
-        });
     }
 }
 
@@ -91,10 +85,15 @@ fn name_of(file: &std::path::Path) -> String {
 }
 
 impl Storage {
-    pub fn shipper(&self, run: RunId, phase: Phase, attempt: i64, files: &RunFiles) -> Shipper {
-        let files = phase.files(files).into_iter().map(|path| Source { path, file: None, shipped: 0 }).collect();
-        let prefix = format!("{}/{phase}/{attempt}", Shelf::Logs.of(run)).into();
-        Shipper { storage: self.clone(), prefix, files: Mutex::new(files) }
+    /// For every log that is in `files`, or comes to be.
+    pub fn shippers(&self, run: RunId, files: &RunFiles) -> Vec<Shipper> {
+        let of_phase = |phase: Phase| {
+            let start = format!("{}/{phase}/{}", Shelf::Logs.of(run), phase.attempt(files).unwrap_or_default());
+            phase.files(files).into_iter().map(move |file| {
+                Shipper { storage: self.clone(), pages: format!("{start}/{}", name_of(&file)), file, shipped: 0 }
+            })
+        };
+        Phase::iter().flat_map(of_phase).collect()
     }
 
     /// Brings the logs in `copy` up to date.
@@ -104,15 +103,12 @@ impl Storage {
         let listed = tokio::time::timeout(LISTING_TIME, self.blobs.list(Some(&prefix)).try_collect::<Vec<_>>()).await;
         let listed = listed.context("storage does not answer")??;
         let sizes: BTreeMap<_, _> = listed.into_iter().map(|ObjectMeta { location, size, .. }| (location, size)).collect();
-        fs::create_dir_all(copy.logs())?;
-        for phase in [Phase::Plan, Phase::Apply] {
+        for phase in Phase::iter() {
             let start = format!("{prefix}/{phase}/");
             let attempt = |blob: &Path| blob.as_ref().strip_prefix(&start)?.split('/').next()?.parse::<i64>().ok();
-            let newest = sizes.keys().filter_map(attempt).max().unwrap_or_default().to_string();
-            let mark = copy.logs().join(format!("{phase}.attempt"));
-            if fs::read_to_string(&mark).ok().as_ref() != Some(&newest) {
-                phase.files(copy).iter().try_for_each(|file| remove(file))?;
-                fs::write(mark, &newest)?;
+            let newest = sizes.keys().filter_map(attempt).max().unwrap_or_default();
+            if phase.attempt(copy) != Some(newest) {
+                phase.begin(copy, newest)?;
             }
             for file in phase.files(copy) {
                 self.extend(&file, &format!("{start}{newest}/{}", name_of(&file)), &sizes).await?;
@@ -147,18 +143,25 @@ mod tests {
             storage.fetch_logs(run, &copy).await.unwrap();
             fs::read_to_string(copy.log(StageName::Plan)).unwrap()
         };
-        let (old, log) = (storage.shipper(run, Phase::Plan, 9, &files), StageLog::create(&files, StageName::Plan).unwrap());
+        let ship = async |shippers: &mut [Shipper]| {
+            for shipper in shippers {
+                shipper.ship().await.unwrap();
+            }
+        };
+        Phase::Plan.begin(&files, 9).unwrap();
+        let (mut old, log) = (storage.shippers(run, &files), StageLog::create(&files, StageName::Plan).unwrap());
         for length in [10, PAGE as usize - 12, 5, 2 * PAGE as usize] {
             log.line(&"x".repeat(length)).unwrap();
-            old.ship().await.unwrap();
+            ship(&mut old).await;
             assert!(fetched().await == fs::read_to_string(files.log(StageName::Plan)).unwrap(), "after {length}");
         }
 
-        files.expire().unwrap();
-        StageLog::create(&files, StageName::Plan).unwrap().line("again").unwrap();
-        storage.shipper(run, Phase::Plan, 10, &files).ship().await.unwrap();
+        let elsewhere = data.files(RunId(2));
+        Phase::Plan.begin(&elsewhere, 10).unwrap();
+        StageLog::create(&elsewhere, StageName::Plan).unwrap().line("again").unwrap();
+        ship(&mut storage.shippers(run, &elsewhere)).await;
         log.line("from a node that was taken for dead").unwrap();
-        old.ship().await.unwrap();
+        ship(&mut old).await;
         assert_eq!(fetched().await, "again\n");
     }
 }

@@ -11,9 +11,9 @@ use futures_util::{StreamExt, TryStreamExt};
 use object_store::path::Path;
 use object_store::{ObjectStore, ObjectStoreExt};
 
-use crate::artifacts::Key;
+use crate::artifacts::{Key, RunFiles};
 use crate::config::StorageSettings;
-use crate::domain::run::RunId;
+use crate::domain::run::{Digest, RunId};
 pub use logs::{Phase, Shipper};
 pub use sealed::Sealed;
 
@@ -59,6 +59,25 @@ impl Storage {
     pub async fn clear(&self, shelf: Shelf, run: RunId) -> Result<()> {
         let paths = self.blobs.list(Some(&shelf.of(run))).map_ok(|blob| blob.location).boxed();
         Ok(self.blobs.delete_stream(paths).try_for_each(async |_| Ok(())).await?)
+    }
+
+    /// Uploads what was kept of a run on one disk. `digest` is its plan's, if that may still be applied.
+    pub async fn take_in(&self, run: RunId, files: &RunFiles, digest: Option<&Digest>) -> Result<()> {
+        for mut shipper in self.shippers(run, files) {
+            shipper.ship().await?;
+        }
+        if let Some(digest) = digest.filter(|_| files.bundle().exists()) {
+            self.upload(&Sealed::bundle(run, digest), &files.bundle()).await?;
+        }
+        self.share_errored_state(run, files).await
+    }
+
+    pub async fn share_errored_state(&self, run: RunId, files: &RunFiles) -> Result<()> {
+        if files.has_unshared_state() {
+            self.upload(&Sealed::errored_state(run), &files.errored_state()).await?;
+            std::fs::write(files.errored_state_mark(), "")?;
+        }
+        Ok(())
     }
 
     pub async fn has(&self, what: &Sealed) -> Result<bool> {
