@@ -8,7 +8,7 @@ use serde::Deserialize;
 use url::Url;
 
 use super::load::{resolve, resolve_all};
-use super::{Interval, Secret, Settings, StateSetting, Variables};
+use super::{Interval, Repo, Secret, Settings, StateSetting, Variables};
 
 const SHORTEST_KEY: usize = 32;
 const SHORTEST_LEASE: Duration = Duration::from_secs(2);
@@ -36,7 +36,7 @@ impl NodeSettings {
     }
 }
 
-#[derive(Debug, Clone, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct StorageSettings {
     pub account: String,
@@ -71,10 +71,13 @@ pub(super) fn complete(settings: &mut Settings, base: &Path) -> Result<()> {
     );
 
     for name in node.environments.iter().flatten() {
-        let mut all = settings.repos.iter().flat_map(|repo| &repo.environments);
+        let mut all = settings.repos.iter().flat_map(Repo::all_environments);
         all.find(|it| it.name == *name).with_context(|| format!("node.environments: no repository has {name:?}"))?;
     }
-    for environment in settings.repos.iter_mut().flat_map(|repo| &mut repo.environments) {
+    let repos = settings.repos.iter_mut();
+    for environment in
+        repos.flat_map(|it| it.environments.iter_mut().chain(it.rehearsal.as_mut().map(|it| &mut it.environment)))
+    {
         ensure!(
             !matches!(environment.state, StateSetting::Local),
             "environment {:?} keeps its state on one node's disk, which the others cannot reach; choose another backend",

@@ -6,6 +6,7 @@ use std::fs::File;
 use std::sync::{Arc, LazyLock};
 
 use anyhow::{Context, Result, bail};
+use futures_util::FutureExt;
 use tokio::net::TcpListener;
 use tokio::signal::unix::{Signal, SignalKind, signal};
 use tokio::task::JoinSet;
@@ -38,6 +39,10 @@ impl Daemon {
         let app = Arc::new(App::new(settings, data, listener.local_addr()?).await?);
         backup::take_up(&app).await.context("cannot take up the restored backup")?;
         app.set_problem(None, "sandbox", sandbox_problem);
+        if let Some(fleet) = &app.fleet {
+            fleet.outwait_predecessor(&app).await?;
+            fleet.join(&app).await?;
+        }
         let signals = StopSignals([signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?]);
         Ok(Self { app, listener, signals, _claim: claim })
     }
@@ -62,13 +67,15 @@ impl Daemon {
         let server = axum::serve(self.listener, web::router(self.app.clone()));
         loops.spawn(async { Ok(server.await?) });
         loops.spawn(review_sandbox(self.app.clone()));
-        loops.spawn(worker::sync::run(self.app.clone()));
-        loops.spawn(worker::report::run(self.app.clone()));
-        loops.spawn(worker::drift::run(self.app.clone()));
-        loops.spawn(worker::rehearsals::run(self.app.clone()));
-        loops.spawn(worker::notify::run(self.app.clone()));
+        loops.spawn(worker::fleet::heartbeat::run(self.app.clone()));
         loops.spawn(worker::sweep::run(self.app.clone()));
-        let mut dispatcher = tokio::spawn(Dispatcher::recover(self.app.clone()).await?.run(shutdown.clone()));
+        let mut dispatcher = if self.app.settings().node.worker {
+            loops.spawn(worker::fleet::lead::run(self.app.clone()));
+            loops.spawn(worker::rehearsals::run(self.app.clone()));
+            tokio::spawn(Dispatcher::recover(self.app.clone()).await?.run(shutdown.clone()))
+        } else {
+            tokio::spawn(shutdown.clone().cancelled_owned().map(Ok))
+        };
 
         tokio::select! {
             () = self.signals.next() => {}
@@ -77,12 +84,20 @@ impl Daemon {
         }
         tracing::info!("stopping once the applies under way have ended; signal again to leave them running");
         shutdown.cancel();
-        tokio::select! {
-            ended = dispatcher => return ended?,
-            () = self.signals.next() => {}
-            () = tokio::time::sleep(self.app.settings().timeouts.drain.0) => {}
+        let drained = tokio::select! {
+            ended = dispatcher => Some(ended??),
+            () = self.signals.next() => None,
+            () = tokio::time::sleep(self.app.settings().timeouts.drain.0) => None,
+        };
+        if drained.is_none() {
+            tracing::warn!("applies are still running; the next start records how they ended");
         }
-        tracing::warn!("applies are still running; the next start records how they ended");
+        loops.shutdown().await;
+        if let Some(fleet) = &self.app.fleet
+            && let Err(error) = fleet.leave(&self.app).await
+        {
+            tracing::warn!("cannot leave the fleet, so the others wait for this node's lease to end: {error:#}");
+        }
         Ok(())
     }
 }

@@ -29,9 +29,14 @@ pub fn watch(app: Arc<App>, file: &Path) -> Result<Watch> {
 
 fn reload(app: &App, file: &Path) -> Result<()> {
     let (old, new) = (app.settings(), Settings::load(file)?);
-    let fixed =
-        |of: &Settings| (of.listen, of.data_dir.clone(), of.database.as_ref().map(Secret::expose).map(str::to_owned));
-    ensure!(fixed(&old) == fixed(&new), "a change to listen, data_dir or database needs a restart");
+    let fixed = |of: &Settings| {
+        let database = of.database.as_ref().map(Secret::expose).map(str::to_owned);
+        (of.listen, of.data_dir.clone(), database, of.node.web, of.node.worker, of.storage.clone())
+    };
+    ensure!(
+        fixed(&old) == fixed(&new),
+        "a change to listen, data_dir, database, node.web, node.worker or [storage] needs a restart"
+    );
     app.adopt(new)?;
     tracing::info!("settings reloaded");
     Ok(())

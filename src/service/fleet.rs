@@ -9,7 +9,7 @@ use super::App;
 use super::app::locked;
 use super::lifecycle::{advance, load};
 use crate::artifacts::DataDir;
-use crate::config::Settings;
+use crate::config::{Repo, Settings};
 use crate::domain::audit::{AuditEntry, DAEMON};
 use crate::domain::node::{Node, NodeId, Placement};
 use crate::domain::transition::Event;
@@ -45,13 +45,17 @@ impl Fleet {
     /// This node as it is now.
     pub fn describe(&self, app: &App) -> Node {
         let (settings, host) = (app.settings(), host_name());
-        let all = settings.repos.iter().flat_map(|repo| &repo.environments).map(|it| it.name.clone());
+        let all = settings.repos.iter().flat_map(Repo::all_environments).map(|it| it.name.clone());
         Node {
             id: self.id.clone(),
             name: settings.node.name.clone().unwrap_or(host.clone()),
             host,
             web: settings.node.web,
-            environments: all.filter(|name| settings.node.works_on(name)).collect::<BTreeSet<_>>().into_iter().collect(),
+            environments: all
+                .filter(|name| settings.node.works_on(name))
+                .collect::<BTreeSet<_>>()
+                .into_iter()
+                .collect(),
             lease: settings.node.lease.0,
             problems: app.problems().into_iter().map(|(subject, problem)| (subject.repo, problem)).collect(),
         }
@@ -117,7 +121,9 @@ pub(super) async fn share_key(tx: &mut Tx, storage: &Storage, data: &DataDir) ->
     let (key, purpose) = (storage.key()?, "installation");
     let agreed = tx.agree_on_key(&hex::encode(key.encrypt(purpose, data.key_bytes()?)?)).await?;
     let bytes = key.decrypt(purpose, hex::decode(agreed)?).ok();
-    data.adopt_key(&bytes.context("storage.key is not the one that this fleet began with; every worker needs that one")?)
+    data.adopt_key(
+        &bytes.context("storage.key is not the one that this fleet began with; every worker needs that one")?,
+    )
 }
 
 /// Voids the claims of a node that has had no heartbeat since `last_beat`. Its plans are then made again elsewhere.
@@ -153,7 +159,7 @@ pub(super) fn problems(app: &App) -> Vec<(Option<String>, String)> {
         problems.extend(node.problems.iter().map(|(repo, text)| (repo.clone(), format!("On {}: {text}", node.name))));
     }
     for repo in &settings.repos {
-        for name in repo.environments.iter().map(|environment| &environment.name) {
+        for name in repo.all_environments().map(|environment| &environment.name) {
             if !settings.node.works_on(name) && !peers.iter().any(|node| node.environments.contains(name)) {
                 problems.push((Some(repo.name.clone()), format!("No worker for {name} is running, so its runs wait.")));
             }

@@ -17,9 +17,15 @@ pub async fn migrate(settings: &Settings) -> Result<usize> {
     let data = DataDir::open(&settings.data_dir)?;
     let (_claim, file) = (data.claim()?, data.database());
     ensure!(file.exists(), "there is no {}; check data_dir", file.display());
-    ensure!(!data.backup_mark().exists(), "this is a backup; start plangate on it once without `database`, then move it");
+    ensure!(
+        !data.backup_mark().exists(),
+        "this is a backup; start plangate on it once without `database`, then move it"
+    );
     let (old, new) = (Store::open(None, &file).await?, App::open_store(settings, &data).await?);
-    ensure!(!new.read().await?.is_used().await?, "the PostgreSQL database is in use already; give plangate an empty one");
+    ensure!(
+        !new.read().await?.is_used().await?,
+        "the PostgreSQL database is in use already; give plangate an empty one"
+    );
     let runs = old.read().await?.unswept_runs().await?;
     let applying = runs.iter().find(|run| run.is_mid_apply()).map(|run| run.id.0);
     ensure!(
@@ -32,7 +38,10 @@ pub async fn migrate(settings: &Settings) -> Result<usize> {
     if let Some(storage) = &storage {
         for id in data.runs_with_files() {
             let digest = runs.iter().find(|run| run.id == id).and_then(Run::digest);
-            storage.take_in(id, &data.files(id), digest).await.with_context(|| format!("cannot upload the files of run {id}"))?;
+            storage
+                .take_in(id, &data.files(id), digest)
+                .await
+                .with_context(|| format!("cannot upload the files of run {id}"))?;
         }
     }
     let mut tx = new.write().await?;

@@ -21,7 +21,10 @@ pub async fn accept_hint(app: &App, repo: &str, guid: &str, hint: &Hint) -> Resu
     let settings = app.settings();
     let Some(repo) = settings.repo(repo) else { return Ok(false) };
     app.store.add_delivery(Delivery { repo: repo.name.clone(), guid: guid.into(), hint: hint.clone() }).await?;
-    app.nudge(&repo.name).notify_one();
+    // In a fleet the leader learns of it from the database.
+    if app.fleet.is_none() {
+        app.nudge(&repo.name).notify_one();
+    }
     Ok(true)
 }
 

@@ -89,8 +89,11 @@ impl Storage {
     pub fn shippers(&self, run: RunId, files: &RunFiles) -> Vec<Shipper> {
         let of_phase = |phase: Phase| {
             let start = format!("{}/{phase}/{}", Shelf::Logs.of(run), phase.attempt(files).unwrap_or_default());
-            phase.files(files).into_iter().map(move |file| {
-                Shipper { storage: self.clone(), pages: format!("{start}/{}", name_of(&file)), file, shipped: 0 }
+            phase.files(files).into_iter().map(move |file| Shipper {
+                storage: self.clone(),
+                pages: format!("{start}/{}", name_of(&file)),
+                file,
+                shipped: 0,
             })
         };
         Phase::iter().flat_map(of_phase).collect()
@@ -102,7 +105,8 @@ impl Storage {
         let prefix = Shelf::Logs.of(run);
         let listed = tokio::time::timeout(LISTING_TIME, self.blobs.list(Some(&prefix)).try_collect::<Vec<_>>()).await;
         let listed = listed.context("storage does not answer")??;
-        let sizes: BTreeMap<_, _> = listed.into_iter().map(|ObjectMeta { location, size, .. }| (location, size)).collect();
+        let sizes: BTreeMap<_, _> =
+            listed.into_iter().map(|ObjectMeta { location, size, .. }| (location, size)).collect();
         for phase in Phase::iter() {
             let start = format!("{prefix}/{phase}/");
             let attempt = |blob: &Path| blob.as_ref().strip_prefix(&start)?.split('/').next()?.parse::<i64>().ok();

@@ -98,5 +98,9 @@ fn found<T>(result: object_store::Result<T>) -> Result<Option<T>> {
 
 #[cfg(test)]
 fn in_memory(key: &[u8]) -> Storage {
-    Storage { blobs: Arc::new(object_store::memory::InMemory::new()), key: Some(Key::new(key)), fetching: Arc::default() }
+    Storage {
+        blobs: Arc::new(object_store::memory::InMemory::new()),
+        key: Some(Key::new(key)),
+        fetching: Arc::default(),
+    }
 }

@@ -67,7 +67,8 @@ impl Store {
                 Ok(())
             })
         });
-        let pool = pool.acquire_timeout(Duration::from_secs(10)).connect(&url).await.context("cannot open the database")?;
+        let pool =
+            pool.acquire_timeout(Duration::from_secs(10)).connect(&url).await.context("cannot open the database")?;
         sqlx::migrate!("src/store/migrations").run(&pool).await.context("cannot bring the database up to date")?;
         Ok(Self { pool, writer: Arc::default(), commits: watch::Sender::new(()), intake: Default::default() })
     }

@@ -5,6 +5,7 @@ use std::fs;
 use anyhow::{Context, Result};
 use futures_util::future::join_all;
 
+use super::fleet::files;
 use super::job::Job;
 use super::{blocking, bootstrap, hindrance, providers, state, variables};
 use crate::artifacts::bundle::{self, Manifest};
@@ -32,13 +33,16 @@ async fn apply_bundle(job: &Job) -> Result<()> {
     {
         return job.conclude(deferral).await;
     }
+    if !job.run.plan_used
+        && let Some(failure) = files::download_bundle(job).await?
+    {
+        return job.conclude(Event::Fail(failure)).await;
+    }
     let log = StageLog::create(&job.files, StageName::Apply)?;
     let terraform = match open(job, &log).await {
         Ok(terraform) => terraform,
         Err(error) if job.run.plan_used => {
-            // The bundle is damaged, yet Terraform may still be at work in the workspace.
-            join_all(Process::all_in(&job.files.processes()).iter().map(Process::wait)).await;
-            keep_errored_state(job)?;
+            wait_blindly(job).await?;
             return job.conclude(interruption(job, format!("{error:#}")).await).await;
         }
         Err(error) => return job.conclude(Event::Fail(job.failure("Nothing was applied", error))).await,
@@ -51,9 +55,7 @@ async fn apply_bundle(job: &Job) -> Result<()> {
             return job.conclude(Event::Fail(job.failure("Nothing was applied", error))).await;
         }
     }
-    let finished = terraform.follow_apply(&log).await?;
-    keep_errored_state(job)?;
-    terraform.keep_printed_state(&job.files.errored_state())?;
+    let finished = follow(job, &terraform, &log).await?;
     if finished.error_about("Saved plan is stale").is_some() {
         return Ok(decisions::replace_stale(&job.app, job.run.id).await?);
     }
@@ -61,6 +63,35 @@ async fn apply_bundle(job: &Job) -> Result<()> {
         Event::FinishApply => finish(job, terraform, &log).await,
         event => job.conclude(event).await,
     }
+}
+
+async fn follow(job: &Job, terraform: &Session, log: &StageLog) -> Result<Finished> {
+    let finished = terraform.follow_apply(log).await?;
+    keep_errored_state(job)?;
+    terraform.keep_printed_state(&job.files.errored_state())?;
+    files::flush(job).await;
+    Ok(finished)
+}
+
+/// The bundle is damaged, yet Terraform may still be at work in the workspace.
+async fn wait_blindly(job: &Job) -> Result<()> {
+    join_all(Process::all_in(&job.files.processes()).iter().map(Process::wait)).await;
+    keep_errored_state(job)
+}
+
+/// Follows an apply that is no longer this node's to judge, and says how it ended.
+pub async fn see_out(job: &Job) -> Result<&'static str> {
+    let log = StageLog::create(&job.files, StageName::Apply)?;
+    let exit = match open(job, &log).await {
+        Ok(terraform) => follow(job, &terraform, &log).await?.exit,
+        Err(_) => wait_blindly(job).await.map(|()| Exit::Lost)?,
+    };
+    Ok(match exit {
+        _ if job.files.errored_state().exists() => "Terraform could not save the state there. The true one is kept.",
+        Exit::Code(0) => "Terraform finished the apply there, and saved the state.",
+        Exit::Code(1) => "Terraform ended there with an error; see the log.",
+        _ => "Terraform is not running there, and left no word of how it ended.",
+    })
 }
 
 async fn finish(job: &Job, terraform: Session, log: &StageLog) -> Result<()> {

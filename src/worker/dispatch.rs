@@ -10,17 +10,20 @@ use tokio::task::{self, JoinSet};
 use tokio_util::sync::CancellationToken;
 use tracing::Instrument;
 
+use super::fleet::claims::{self, Claims};
+use super::fleet::{files, strays};
 use super::job::Job;
 use super::schedule::{self, Step, Work};
-use super::{apply, backoff, blocking, hindrance, plan, remedy, sweep};
+use super::task::{RETRY, perform};
+use super::{backoff, blocking, sweep};
 use crate::config::Settings;
+use crate::domain::audit::DAEMON;
 use crate::domain::run::{Run, RunId, RunKind, Slot};
-use crate::domain::transition::Event;
 use crate::process::Process;
-use crate::service::lifecycle::record;
+use crate::service::lifecycle::advance;
 use crate::service::{self, App, approvals, deadlines};
+use crate::store::{Token, fenced};
 
-const RETRY: Duration = Duration::from_secs(5);
 const LONGEST_DEFERRAL: Duration = Duration::from_secs(30);
 
 struct Task {
@@ -30,6 +33,7 @@ struct Task {
     work: Work,
     is_drift: bool,
     stop: CancellationToken,
+    claim: Option<Token>,
 }
 
 /// When a deferred run's state is next looked at.
@@ -47,6 +51,8 @@ pub struct Dispatcher {
     patience: HashMap<RunId, Patience>,
     /// The settings by which the waiting plans were last judged.
     judged_by: Option<Arc<Settings>>,
+    /// In a fleet, a node that is short of space leaves new work to the others.
+    is_full: bool,
 }
 
 impl Dispatcher {
@@ -56,7 +62,14 @@ impl Dispatcher {
         let planning = runs.iter().filter(|run| !run.plan_used);
         let processes: Vec<_> = planning.flat_map(|run| Process::all_in(&app.data.files(run.id).processes())).collect();
         futures_util::future::try_join_all(processes.iter().map(Process::end)).await?;
-        Ok(Self { app, tasks: HashMap::new(), running: JoinSet::new(), patience: HashMap::new(), judged_by: None })
+        Ok(Self {
+            app,
+            tasks: HashMap::new(),
+            running: JoinSet::new(),
+            patience: HashMap::new(),
+            judged_by: None,
+            is_full: false,
+        })
     }
 
     /// On `shutdown`, stops the plans and returns once the applies have ended too.
@@ -100,12 +113,19 @@ impl Dispatcher {
         let next_deadline = deadlines::enforce(&self.app, &runs).await?;
         self.patience.retain(|id, it| runs.iter().any(|run| run.id == *id && run.updated_at == it.updated_at));
 
-        let app = self.app.clone();
+        let (app, claims) = (self.app.clone(), Claims::read(&self.app).await?);
+        self.is_full = app.storage().is_some() && sweep::lack_of_space(&app).is_some();
+        self.stop_disowned(&runs, &claims);
+        claims.release_idle(&app, |run| self.tasks.contains_key(&run)).await?;
+        // Before any other work, which could take the workspace of an apply that is still running.
+        let strays = strays::find(&app, &claims, |run| is_draining || self.tasks.contains_key(&run)).await?;
+        strays.iter().for_each(|run| self.tidy(run, &settings));
+
         let mut schedule = schedule::Schedule::new(&app, &settings, &runs);
         for run in schedule::in_turn(&runs, |run| self.tasks.contains_key(&run.id)) {
             if let Some(task) = self.tasks.get(&run.id) {
                 self.steer(task, run, is_draining)?;
-            } else if !is_draining {
+            } else if !is_draining && claims.may_touch(&settings, run) && !strays.iter().any(|it| it.id == run.id) {
                 let step = schedule.next_step(run).await?;
                 match self.take(step, run, &settings).await {
                     // The run has moved on since it was read, and that has caused another pass.
@@ -115,11 +135,28 @@ impl Dispatcher {
             }
         }
         let looks = self.patience.values().filter_map(|it| it.due.checked_duration_since(Instant::now()));
-        Ok(looks.chain(next_deadline).min())
+        Ok(looks.chain(next_deadline).chain(self.is_full.then_some(RETRY)).min())
+    }
+
+    /// Work on runs that have passed to another node. An apply goes on until a person ends its run.
+    fn stop_disowned(&self, runs: &[Run], claims: &Claims) {
+        for (id, task) in &self.tasks {
+            let is_lost = task.claim.is_some_and(|token| !claims.stands(token)) && !task.work.follows_an_apply();
+            if is_lost || runs.iter().all(|run| run.id != *id) {
+                task.stop.cancel();
+            }
+        }
+    }
+
+    fn tidy(&mut self, run: &Run, settings: &Arc<Settings>) {
+        let slot = (run.is_deploy() && self.app.data.files(run.id).is_unswept()).then(|| run.slot());
+        if slot.is_none() || self.tasks.values().all(|task| task.slot != slot) {
+            self.spawn(Work::Tidy, Job::new(self.app.clone(), settings.clone(), run.clone()), slot, None);
+        }
     }
 
     fn steer(&self, task: &Task, run: &Run, is_draining: bool) -> Result<()> {
-        if run.stop_requested || run.state.is_final() || (is_draining && task.work != Work::Apply) {
+        if run.stop_requested || run.state.is_final() || (is_draining && !task.work.follows_an_apply()) {
             task.stop.cancel();
         }
         if run.kill_requested && task.work == Work::Apply {
@@ -135,31 +172,40 @@ impl Dispatcher {
         // A drift check borrows its stack's path when it can, or `abspath()` would look like drift.
         let slot = slot.filter(|_| run.is_deploy() || (is_drift && occupant.is_none()));
         let busy = || self.tasks.values().filter(|task| task.work.takes_a_worker());
-        let has_room = busy().count() < settings.workers
+        let has_room = !self.is_full
+            && busy().count() < settings.workers
             && (!is_drift || busy().filter(|task| task.is_drift).count() < settings.workers.div_ceil(2));
         if matches!(step, Step::Do(work) if work.takes_a_worker()) && !is_drift {
             // A check that is in a person's way is stopped, and made again later.
             let in_the_way = if is_free { busy().find(|task| task.is_drift && !has_room) } else { occupant };
             in_the_way.filter(|task| task.is_drift).inspect(|task| task.stop.cancel());
         }
-        let (work, run) = match step {
+        let work = match step {
             Step::Rest => return Ok(()),
-            Step::Sweep => return Ok(self.sweep(run).await?),
-            Step::Record(event) => return record(&self.app, run.id, event).await.map(drop),
+            Step::Sweep => return self.sweep(run).await,
+            Step::Record(event) => {
+                let mut tx = claims::open(&self.app, run).await?;
+                advance(&mut tx, run.id, event, DAEMON).await?;
+                return Ok(tx.commit().await?);
+            }
             Step::Do(Work::Look) if !self.is_time_to_look(run) => return Ok(()),
             // An apply that has begun is followed, however busy the node is.
             Step::Do(work) if work.takes_a_worker() && !run.plan_used && !(has_room && is_free) => return Ok(()),
-            Step::Do(Work::Plan) => (Work::Plan, record(&self.app, run.id, Event::StartPlanning).await?),
-            Step::Do(work) => (work, run.clone()),
+            Step::Do(work) => work,
         };
-        let (id, mut job) = (run.id, Job::new(self.app.clone(), settings.clone(), run));
+        let (run, claim) = claims::begin(&self.app, run, work).await?;
+        self.spawn(work, Job::new(self.app.clone(), settings.clone(), run), slot, claim);
+        Ok(())
+    }
+
+    fn spawn(&mut self, work: Work, mut job: Job, slot: Option<Slot>, claim: Option<Token>) {
         if let Some(slot) = &slot {
             job.workspace = self.app.data.stable_workspace(slot);
         }
-        let stop = job.stop.clone();
-        let task = self.running.spawn(perform(work, job).instrument(tracing::info_span!("run", run = id.0)));
-        self.tasks.insert(id, Task { id: task.id(), slot, work, is_drift, stop });
-        Ok(())
+        let (id, stop, is_drift) = (job.run.id, job.stop.clone(), job.run.kind == RunKind::Drift);
+        let task =
+            self.running.spawn(fenced(claim, perform(work, job)).instrument(tracing::info_span!("run", run = id.0)));
+        self.tasks.insert(id, Task { id: task.id(), slot, work, is_drift, stop, claim });
     }
 
     fn is_time_to_look(&mut self, run: &Run) -> bool {
@@ -173,31 +219,15 @@ impl Dispatcher {
         is_due
     }
 
-    async fn sweep(&self, run: &Run) -> Result<()> {
+    async fn sweep(&self, run: &Run) -> service::Result<()> {
         let files = self.app.data.files(run.id);
-        if let Err(error) = blocking(move || Ok(files.sweep()?)).await {
+        if self.app.storage().is_some() {
+            files::discard_bundle(&self.app, run);
+        } else if let Err(error) = blocking(move || Ok(files.sweep()?)).await {
             tracing::error!(run = run.id.0, "cannot remove the run's bundle and working files: {error:#}");
         }
-        let mut tx = self.app.store.write().await?;
+        let mut tx = claims::open(&self.app, run).await?;
         tx.mark_swept(run.id).await?;
-        tx.commit().await
-    }
-}
-
-async fn perform(work: Work, job: Job) {
-    let is_beginning = work.takes_a_worker() && !job.run.plan_used;
-    let outcome = match work {
-        _ if is_beginning && let Some(failure) = sweep::lack_of_space(&job.app) => {
-            job.conclude(Event::Fail(failure)).await
-        }
-        Work::Plan => plan::plan(&job).await,
-        Work::Apply => apply::apply(&job).await,
-        Work::Look => hindrance::look_again(&job).await,
-        Work::Remedy => remedy::perform(&job).await,
-    };
-    if let Err(error) = outcome {
-        // Nothing could be recorded, so the run is picked up again; but not at once.
-        tracing::error!("{}", job.masker.mask(&format!("{error:#}")));
-        tokio::time::sleep(RETRY).await;
+        Ok(tx.commit().await?)
     }
 }

@@ -6,9 +6,11 @@ use super::job::Job;
 use crate::azure::{self, Outage, StateBlob};
 use crate::domain::backend::Backend;
 use crate::domain::lock::Lock;
+use crate::domain::node::Placement;
 use crate::domain::run::{Cause, RunId, RunState};
 use crate::domain::stage::StageName;
 use crate::domain::transition::Event;
+use crate::service::fleet::host_name;
 
 /// None where only Terraform can look.
 pub async fn inspect(job: &Job) -> Result<Option<StateBlob>> {
@@ -39,7 +41,7 @@ pub async fn note_lock(job: &Job, mut lock: Option<Lock>) -> Result<Option<Lock>
     Ok(lock)
 }
 
-/// The stack's last apply, if the lock was taken on this machine while that ran. No apply runs while a job looks.
+/// The stack's last apply, if the lock was taken on its machine while that ran. No apply runs while a job looks.
 async fn dead_holder(job: &Job, lock: &Lock) -> Result<Option<RunId>> {
     let mut db = job.app.store.read().await?;
     let (Some(holder), Some(attempt)) = (&lock.holder, db.last_attempt(&job.run.slot()).await?) else {
@@ -48,7 +50,10 @@ async fn dead_holder(job: &Job, lock: &Lock) -> Result<Option<RunId>> {
     let apply = db.stages(attempt).await?.into_iter().find(|stage| stage.name == StageName::Apply);
     let is_during = apply
         .is_some_and(|it| it.started_at <= holder.created && it.finished_at.is_none_or(|end| holder.created <= end));
-    let is_here = holder.who.rsplit('@').next() == rustix::system::uname().nodename().to_str().ok();
+    let placement = db.document::<Placement>(attempt).await?;
+    // On a node that has fallen silent, it may still be running.
+    let host = placement.map_or(Some(host_name()), |it| (!it.is_lost).then_some(it.host));
+    let is_here = holder.who.rsplit('@').next() == host.as_deref();
     let has_begun = attempt != job.run.id || db.run(attempt).await?.is_some_and(|run| run.plan_used);
     Ok((is_during && is_here && has_begun).then_some(attempt))
 }

@@ -4,9 +4,11 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use anyhow::{Context, Result};
+use tokio::sync::Mutex;
 use tokio_util::sync::CancellationToken;
 
 use super::blocking;
+use super::fleet::files;
 use crate::artifacts::{RunFiles, Workspace};
 use crate::config::{Environment, Repo, Settings};
 use crate::domain::rehearsal;
@@ -18,6 +20,7 @@ use crate::mask::Masker;
 use crate::process::Sandbox;
 use crate::service::lifecycle::record;
 use crate::service::{self, App};
+use crate::storage::Shipper;
 use crate::terraform::Session;
 
 pub struct Job {
@@ -29,12 +32,15 @@ pub struct Job {
     pub workspace: Workspace,
     pub masker: Masker,
     pub stop: CancellationToken,
+    /// Upload its logs to a fleet's storage.
+    pub shippers: Mutex<Vec<Shipper>>,
 }
 
 impl Job {
     pub fn new(app: Arc<App>, settings: Arc<Settings>, run: Run) -> Self {
         let (files, workspace) = (app.data.files(run.id), app.data.workspace(&run));
-        Self { masker: settings.masker(), stop: CancellationToken::new(), app, settings, run, files, workspace }
+        let (stop, shippers) = Default::default();
+        Self { masker: settings.masker(), stop, shippers, app, settings, run, files, workspace }
     }
 
     pub fn repo(&self) -> Result<&Repo> {
@@ -107,6 +113,7 @@ impl Job {
 
     /// Records how the work ended, unless the run was cancelled or superseded first.
     pub async fn conclude(&self, event: Event) -> Result<()> {
+        files::flush(self).await;
         match record(&self.app, self.run.id, event).await {
             Ok(_) | Err(service::Error::Conflict(_)) => Ok(()),
             Err(error) => Err(error.into()),

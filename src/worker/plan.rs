@@ -4,6 +4,7 @@ use anyhow::{Result, ensure};
 use futures_util::future::try_join_all;
 
 use super::checkout::{Checkout, Written};
+use super::fleet::{files, mirror};
 use super::init::{self, Reuse};
 use super::job::Job;
 use super::names::{self, Rules};
@@ -28,6 +29,7 @@ use crate::process::Process;
 use crate::service::approvals::apply_if_approved;
 use crate::service::lifecycle::{advance, load};
 use crate::service::{carry, dependents, drift, forks};
+use crate::storage::Phase;
 use crate::terraform::providers::INSTALLED;
 use crate::terraform::{Binary, Reduced, Session, backend, sensitive};
 
@@ -70,6 +72,7 @@ async fn attempts(job: &Job) -> Result<()> {
         }
         tx.forget_stages(job.run.id).await?;
         tx.commit().await?;
+        files::begin_logs(job, Phase::Plan).await?;
         reuse = Reuse::Forbidden;
     }
 }
@@ -161,6 +164,7 @@ where
     tx.commit().await?;
 
     let (result, summary) = work(log).await.map_err(|error| job.failure(&format!("The {name} stage failed"), error))?;
+    files::flush(job).await;
     let mut tx = job.app.store.write().await?;
     tx.finish_stage(job.run.id, StageStatus::Passed, Some(&summary)).await?;
     tx.commit().await?;
@@ -186,6 +190,7 @@ async fn checkout(job: &Job, may_fetch: bool, log: StageLog) -> Result<((Rules, 
         None => short(&source.commit).to_owned(),
     };
     log.line(&format!("Checking out {what}"))?;
+    mirror::obtain(job, &log).await?;
     let (mirror, workspace, dir) = (job.app.data.mirror(&source.repo), job.workspace.clone(), job.stack_dir());
     let checkout = Checkout::new(job, may_fetch, &log)?;
     let checked_out = blocking(move || {
@@ -276,13 +281,14 @@ async fn finish_plan(
     fingerprint.changes = fingerprint::of_changes(job, &reduced.digests)?;
     let outputs = outputs_of(&reduced)?;
     let manifest = Manifest { run: job.run.id, binary: terraform.binary.clone(), secrets: reduced.secrets };
-    let (workspace, files, providers) = (job.workspace.clone(), job.files.clone(), job.stack_dir().join(INSTALLED));
+    let (workspace, file, providers) = (job.workspace.clone(), job.files.bundle(), job.stack_dir().join(INSTALLED));
     let digest = blocking(move || {
         // The lock file vouches for them, and the apply finds them by it.
         remove(&providers)?;
-        bundle::seal(&workspace, &manifest, &files.bundle())
+        bundle::seal(&workspace, &manifest, &file)
     });
     let plan = PlanSummary { digest: digest.await?, counts: reduced.changes.counts() };
+    files::upload_bundle(job, &plan.digest, &log).await?;
     log.line(&format!("Sealed as {}", plan.digest))?;
     let summary = plan.counts.to_string();
     Ok((Plan { changes: reduced.changes, fingerprint, sealed: Some(plan), warnings, outputs }, summary))

@@ -1,4 +1,4 @@
-//! Keeps each rehearsal moving, and deletes its states at the end.
+//! Keeps each rehearsal moving, and deletes its states at the end. Every step may be taken twice, or by two nodes.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -10,7 +10,7 @@ use jiff::Timestamp;
 use super::blocking;
 use crate::azure;
 use crate::domain::backend::Backend;
-use crate::domain::rehearsal::{Phase, Rehearsal};
+use crate::domain::rehearsal::{NAME, Phase, Rehearsal};
 use crate::service::{App, rehearsals};
 
 /// The longest pause while there is a rehearsal, since some of what it waits for is only the passing of time.
@@ -44,7 +44,8 @@ async fn pass(app: &App) -> Result<usize> {
 
 async fn see_to(app: &App, id: i64) -> Result<()> {
     let rehearsal = rehearsals::steer(app, id).await?;
-    if rehearsal.phase != Phase::Clearing || !rehearsal.is_due(Timestamp::now()) {
+    if rehearsal.phase != Phase::Clearing || !rehearsal.is_due(Timestamp::now()) || !app.settings().node.works_on(NAME)
+    {
         return Ok(());
     }
     // A plan that was cancelled may still be opening its state.

@@ -2,6 +2,7 @@
 
 use anyhow::{Context, Result, ensure};
 
+use super::fleet::files;
 use super::hindrance;
 use super::job::Job;
 use super::state::open_apart;
@@ -16,10 +17,15 @@ use crate::terraform::{Binary, Session};
 
 pub async fn perform(job: &Job) -> Result<()> {
     let remedy = job.run.remedy.as_ref().context("no remedy was asked for")?;
+    files::resume_apply_log(job).await?;
     let outcome = attempt(job, remedy, &StageLog::resume(&job.files, StageName::Apply)?).await;
     let worked = outcome.is_ok();
     let notice = outcome.map_or_else(|error| job.masker.mask(&format!("That did not work: {error:#}")), String::from);
-    job.conclude(Event::FinishRemedy { worked, notice }).await
+    job.conclude(Event::FinishRemedy { worked, notice }).await?;
+    if worked && *remedy == Remedy::PushState {
+        files::discard_errored_state(job).await?;
+    }
+    Ok(())
 }
 
 async fn attempt(job: &Job, remedy: &Remedy, log: &StageLog) -> Result<&'static str> {
@@ -41,6 +47,7 @@ async fn attempt(job: &Job, remedy: &Remedy, log: &StageLog) -> Result<&'static 
             "The state was unlocked."
         }
         Remedy::PushState => {
+            files::download_errored_state(job).await?;
             let file = job.files.errored_state();
             // The file goes only once the backend is known to hold it.
             let Some(errored) = StateFile::read(&file)? else { return Ok("The errored state was pushed.") };

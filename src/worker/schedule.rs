@@ -5,6 +5,7 @@ use std::collections::hash_map::Entry;
 
 use anyhow::Result;
 
+use super::fleet::claims::keeper_of_state;
 use crate::config::{Environment, Settings, StateSetting};
 use crate::domain::audit::DAEMON;
 use crate::domain::gate::{Gate, gate};
@@ -22,11 +23,18 @@ pub enum Work {
     /// At the state of a deferred or interrupted run.
     Look,
     Remedy,
+    /// Of what is left of the run on this node of a fleet.
+    Tidy,
 }
 
 impl Work {
     pub fn takes_a_worker(self) -> bool {
         matches!(self, Self::Plan | Self::Apply)
+    }
+
+    /// Stopping it may interrupt an apply.
+    pub fn follows_an_apply(self) -> bool {
+        matches!(self, Self::Apply | Self::Tidy)
     }
 }
 
@@ -70,6 +78,17 @@ impl<'a> Schedule<'a> {
 
     /// For a run that nobody is at work on.
     pub async fn next_step(&mut self, run: &Run) -> Result<Step> {
+        let step = self.step_anywhere(run).await?;
+        if !matches!(step, Step::Do(work) if work.takes_a_worker() && !run.plan_used) {
+            return Ok(step);
+        }
+        let Some((keeper, is_running)) = keeper_of_state(self.app, self.settings, run).await? else { return Ok(step) };
+        let reason = format!("Waiting for the node {}, which has the only copy of this state", keeper.name);
+        let is_news = !is_running && run.state != RunState::Applying && run.notice.as_ref() != Some(&reason);
+        Ok(if is_news { Step::Record(Event::Wait { reason }) } else { Step::Rest })
+    }
+
+    async fn step_anywhere(&mut self, run: &Run) -> Result<Step> {
         Ok(match (run.state, self.settings.environment(run.repo(), &run.environment)) {
             (state, _) if state.is_final() => Step::Sweep,
             _ if run.remedy.is_some() => Step::Do(Work::Remedy),

@@ -213,6 +213,7 @@ pub fn open_local(job: &Job) -> Result<Vec<PathBuf>> {
     }
     let files = job.app.data.local_state_files(&job.run.slot());
     for file in &files {
+        file.parent().map(fs::create_dir_all).transpose()?;
         fs::File::options().create(true).append(true).open(file)?;
     }
     Ok(files.into())

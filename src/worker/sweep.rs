@@ -1,4 +1,4 @@
-//! Keeps the data directory and the database bounded, and keeps runs off a full disk.
+//! Keeps this node's data directory bounded, and keeps runs off a full disk.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -9,11 +9,12 @@ use jiff::Timestamp;
 use super::blocking;
 use crate::artifacts::remove;
 use crate::config::{Settings, Size};
-use crate::domain::run::{Failure, RunId, RunState};
+use crate::domain::run::{Failure, RunState};
 use crate::service::App;
+use crate::storage::Sealed;
 use crate::terraform::{init_cache, providers};
 
-const INTERVAL: Duration = Duration::from_hours(1);
+pub(super) const INTERVAL: Duration = Duration::from_hours(1);
 const SPACE_INTERVAL: Duration = Duration::from_secs(15);
 
 /// Sweeps at the start, when the settings change, and every hour.
@@ -74,7 +75,7 @@ async fn sweep(app: &App, settings: &Settings) -> Result<()> {
         sweep_workspaces(app).await,
         sweep_mirrors(app, settings).await,
         sweep_caches(app, retention.mirrors.before(now)).await,
-        sweep_rows(app, retention.runs.before(now)).await,
+        app.data.remove_fetched_before(now - INTERVAL).map_err(Into::into),
     ];
     outcomes.into_iter().collect()
 }
@@ -85,6 +86,13 @@ async fn sweep_files(app: &App, cutoff: Timestamp) -> Result<()> {
     for run in app.data.runs_with_files() {
         let Some(ended) = app.store.read().await?.ended_at(run).await? else { continue };
         let files = app.data.files(run);
+        if let Some(storage) = app.storage() {
+            // The dispatcher sees to all else. This copy goes once the shared one has been pushed.
+            if files.errored_state_mark().exists() && !storage.has(&Sealed::errored_state(run)).await? {
+                [files.errored_state(), files.errored_state_mark()].iter().try_for_each(|file| remove(file))?;
+            }
+            continue;
+        }
         outcome = outcome.and(blocking(move || Ok(if ended < cutoff { files.expire() } else { files.sweep() }?)).await);
     }
     outcome
@@ -96,7 +104,11 @@ async fn sweep_workspaces(app: &App) -> Result<()> {
     if !slots.is_empty() {
         // No run can be added while this is open.
         let mut tx = app.store.write().await?;
-        let runs = tx.unswept_runs().await?;
+        let mut runs = tx.unswept_runs().await?;
+        // An apply may still be running in one, on a node that was taken for dead.
+        for run in app.storage().map(|_| app.data.runs_with_files()).unwrap_or_default() {
+            runs.extend(tx.run(run).await?.filter(|run| app.data.files(run.id).is_unswept()));
+        }
         let mut idle = slots.iter().filter(|slot| runs.iter().all(|run| run.slot() != **slot));
         idle.try_for_each(|slot| app.data.move_workspace_to_trash(slot))?;
     }
@@ -106,7 +118,10 @@ async fn sweep_workspaces(app: &App) -> Result<()> {
 
 async fn sweep_mirrors(app: &App, settings: &Settings) -> Result<()> {
     for repo in app.data.mirrored_repos() {
-        if settings.repo(&repo).is_none() && is_mirror_old(app, &repo) {
+        // In a fleet only the leader makes its own afresh, and any other is fetched when it is needed.
+        let is_dispensable =
+            settings.repo(&repo).is_none() || (app.storage().is_some() && is_mirror_due(app, &repo).await?);
+        if is_dispensable && is_mirror_old(app, &repo) {
             let mirror = app.data.mirror(&repo);
             blocking(move || Ok(remove(&mirror)?)).await?;
         }
@@ -118,25 +133,4 @@ async fn sweep_caches(app: &App, cutoff: Timestamp) -> Result<()> {
     let (data, cutoff) = (app.data.clone(), cutoff.max(Timestamp::UNIX_EPOCH).into());
     blocking(move || init_cache::expire(&data.init_cache(), cutoff).and(providers::expire(&data.providers(), cutoff)))
         .await
-}
-
-/// In short transactions, so that webhooks are not kept waiting. Files go first: their row is what leads to them.
-async fn sweep_rows(app: &App, cutoff: Timestamp) -> Result<()> {
-    let mut after = RunId(0);
-    loop {
-        let mut runs = app.store.read().await?.expired_runs(cutoff, after).await?;
-        let Some(last) = runs.last() else { break };
-        after = *last;
-        runs.retain(|run| !app.data.files(*run).errored_state().exists());
-        let files: Vec<_> = runs.iter().map(|run| app.data.files(*run)).collect();
-        blocking(move || Ok(files.iter().try_for_each(|files| files.expire())?)).await?;
-        let mut tx = app.store.write().await?;
-        for run in runs {
-            tx.remove_run(run).await?;
-        }
-        tx.commit().await?;
-    }
-    let mut tx = app.store.write().await?;
-    tx.remove_messages_before(cutoff).await?;
-    tx.commit().await
 }

@@ -16,6 +16,7 @@ use crate::domain::revision::{Hint, PullRequest};
 use crate::git::Mirror;
 use crate::github::{ApiError, GitHub};
 use crate::service::{App, commands, revisions};
+use crate::store::{current_fence, fenced};
 
 /// Runs one loop for each repository that the settings name, now or later.
 pub async fn run(app: Arc<App>) -> Result<()> {
@@ -26,7 +27,7 @@ pub async fn run(app: Arc<App>) -> Result<()> {
             if !started.contains(&repo.name) {
                 started.push(repo.name.clone());
                 let span = tracing::info_span!("sync", repo = repo.name);
-                loops.spawn(follow(app.clone(), repo.name.clone()).instrument(span));
+                loops.spawn(fenced(current_fence(), follow(app.clone(), repo.name.clone())).instrument(span));
             }
         }
         tokio::select! {

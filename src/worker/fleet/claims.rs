@@ -75,7 +75,8 @@ pub async fn begin(app: &App, run: &Run, work: Work) -> service::Result<(Run, Op
     if work.takes_a_worker() {
         tx.save_document(run.id, &fleet.describe(app).placement()).await?;
     }
-    let run = if work == Work::Plan { advance(&mut tx, run.id, Event::StartPlanning, DAEMON).await? } else { run.clone() };
+    let run =
+        if work == Work::Plan { advance(&mut tx, run.id, Event::StartPlanning, DAEMON).await? } else { run.clone() };
     tx.commit().await?;
     Ok((run, Some(token)))
 }

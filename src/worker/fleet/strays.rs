@@ -69,7 +69,6 @@ async fn report_late(job: &Job, placement: Placement) -> Result<()> {
     files::begin_logs(job, Phase::Apply).await?;
     let notice = format!("The node {} is back. {}", placement.name, apply::see_out(job).await?);
     let cause = job.files.errored_state().exists().then_some(Cause::ErroredState);
-    files::flush(job).await;
     let mut tx = job.app.store.write().await?;
     tx.save_document(job.run.id, &Placement { is_lost: false, ..placement }).await?;
     match advance(&mut tx, job.run.id, Event::ReportLate { notice: notice.clone(), cause }, DAEMON).await {

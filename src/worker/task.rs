@@ -1,0 +1,47 @@
+//! One piece of work on one run, from its logs' beginning to its files' hand-over.
+
+use std::time::Duration;
+
+use anyhow::Result;
+
+use super::fleet::{files, strays};
+use super::job::Job;
+use super::schedule::Work;
+use super::{apply, hindrance, plan, remedy, sweep};
+use crate::domain::transition::Event;
+use crate::storage::Phase;
+
+pub const RETRY: Duration = Duration::from_secs(5);
+
+pub async fn perform(work: Work, job: Job) {
+    let outcome = tokio::select! {
+        outcome = carry_out(work, &job) => outcome,
+        never = files::keep_shipping(&job) => match never {},
+    };
+    if let Err(error) = outcome {
+        // Nothing could be recorded, so the run is picked up again; but not at once.
+        tracing::error!("{}", job.masker.mask(&format!("{error:#}")));
+        tokio::time::sleep(RETRY).await;
+    }
+}
+
+async fn carry_out(work: Work, job: &Job) -> Result<()> {
+    let is_beginning = work.takes_a_worker() && !job.run.plan_used;
+    match work {
+        _ if is_beginning && let Some(failure) = sweep::lack_of_space(&job.app) => {
+            job.conclude(Event::Fail(failure)).await?;
+        }
+        Work::Plan => {
+            files::begin_logs(job, Phase::Plan).await?;
+            plan::plan(job).await?;
+        }
+        Work::Apply => {
+            files::begin_logs(job, Phase::Apply).await?;
+            apply::apply(job).await?;
+        }
+        Work::Look => hindrance::look_again(job).await?,
+        Work::Remedy => remedy::perform(job).await?,
+        Work::Tidy => strays::tidy(job).await?,
+    }
+    files::hand_over(job).await
+}
