@@ -26,6 +26,12 @@ pub struct Secret {
     value: SecretString,
 }
 
+impl PartialEq for Secret {
+    fn eq(&self, other: &Self) -> bool {
+        self.expose() == other.expose()
+    }
+}
+
 impl From<Origin> for Secret {
     fn from(origin: Origin) -> Self {
         let value = if let Origin::Inline(value) = &origin { value.clone() } else { SecretString::default() };
@@ -73,7 +79,7 @@ impl Secret {
 }
 
 /// Environment variables for Terraform.
-#[derive(Debug, Clone, Default, Deserialize)]
+#[derive(Debug, Clone, Default, PartialEq, Deserialize)]
 pub struct Variables(pub BTreeMap<String, Secret>);
 
 impl Variables {

@@ -208,12 +208,16 @@ fn local_backend(job: &Job) -> Result<Backend> {
 /// The files that an apply must write, if its state is local. They are made here and granted one by one, since a right
 /// to their directory would reach other stacks' states too.
 pub fn open_local(job: &Job) -> Result<Vec<PathBuf>> {
-    if !backend::in_use(&job.stack_dir())?.is_local() {
+    let in_use = backend::in_use(&job.stack_dir())?;
+    if !in_use.is_local() {
         return Ok(Vec::new());
     }
+    ensure!(
+        in_use.location() == local_backend(job)?.location(),
+        "this plan was made with another data_dir; give every worker the same path, and plan again"
+    );
     let files = job.app.data.local_state_files(&job.run.slot());
     for file in &files {
-        file.parent().map(fs::create_dir_all).transpose()?;
         fs::File::options().create(true).append(true).open(file)?;
     }
     Ok(files.into())

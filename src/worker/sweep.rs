@@ -130,7 +130,7 @@ async fn sweep_mirrors(app: &App, settings: &Settings) -> Result<()> {
 }
 
 async fn sweep_caches(app: &App, cutoff: Timestamp) -> Result<()> {
-    let (data, cutoff) = (app.data.clone(), cutoff.max(Timestamp::UNIX_EPOCH).into());
+    let (data, cutoff) = (app.data.clone(), cutoff.max(Timestamp::UNIX_EPOCH).try_into()?);
     blocking(move || init_cache::expire(&data.init_cache(), cutoff).and(providers::expire(&data.providers(), cutoff)))
         .await
 }

@@ -5,6 +5,8 @@
 mod harness;
 #[path = "../offline_azure/mod.rs"]
 mod offline_azure;
+#[path = "../postgres/mod.rs"]
+mod postgres;
 
 mod atlantis;
 mod estate;

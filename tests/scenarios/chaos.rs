@@ -35,7 +35,6 @@ enum Moment {
 }
 
 struct Campaign {
-    // Before `setup`, whose directory holds the daemons' log.
     fleet: Fleet,
     setup: Setup,
     /// For choices that depend on what has happened, and would otherwise shift the faults.
@@ -47,10 +46,21 @@ struct Campaign {
 
 #[tokio::test(flavor = "multi_thread", worker_threads = 1)]
 async fn no_promise_is_broken_while_processes_die_and_services_drop_out() {
-    let (seed, faults) = (setting("CHAOS_SEED", 1), setting("CHAOS_FAULTS", Fault::ALL.len()));
-    println!("seed {seed}, {faults} faults");
-    let (mut campaign, mut dice) = (Campaign::start(seed).await, Dice::new(seed, "faults"));
-    let mut left = dice.deal(&Fault::ALL, faults);
+    fight(1, &Fault::ALL, Fault::ALL.len()).await;
+}
+
+#[tokio::test(flavor = "multi_thread", worker_threads = 1)]
+async fn no_promise_is_broken_by_three_nodes_on_postgresql() {
+    let cards = [&Fault::OF_A_FLEET[..], &Fault::ALL].concat();
+    fight(3, &cards, Fault::OF_A_FLEET.len() + 1).await;
+}
+
+/// Unless `CHAOS_FAULTS` asks for a long campaign, the first `few` of `cards` are dealt once each.
+async fn fight(nodes: usize, cards: &[Fault], few: usize) {
+    let (seed, faults) = (setting("CHAOS_SEED", 1), setting("CHAOS_FAULTS", few));
+    println!("seed {seed}, {faults} faults, {nodes} nodes");
+    let (mut campaign, mut dice) = (Campaign::start(seed, nodes).await, Dice::new(seed, "faults"));
+    let mut left = dice.deal(&cards[..faults.clamp(1, cards.len())], faults);
     while !left.is_empty() {
         let burst = left.split_off(left.len().saturating_sub(2 + dice.below(3)));
         // One that needs a victim goes first, while there is sure to be one.
@@ -82,13 +92,14 @@ impl Moment {
 }
 
 impl Campaign {
-    async fn start(seed: usize) -> Self {
+    async fn start(seed: usize, nodes: usize) -> Self {
         let setup = Setup::new().await.azure().await.environment("state", Setup::pinned_state());
         let (script, route) = (Ledger(&setup.probe).wrapper(), faults::git_route(&setup));
         let setup = setup.wrap_terraform(&script).set("repo.0.url", route);
         let setup = setup.set("poll_interval", "10s").set("timeouts.drain", "1s");
         setup.create_state_container().await;
-        let (fleet, dice) = (Fleet::start(&setup, 1).await, Dice::new(seed, "people"));
+        let setup = if nodes > 1 { setup.as_a_fleet().await } else { setup };
+        let (fleet, dice) = (Fleet::start(&setup, nodes).await, Dice::new(seed, "people"));
         let mut campaign =
             Self { fleet, setup, dice, people: People::default(), tally: BTreeMap::new(), began: Instant::now() };
         campaign.restore_services();

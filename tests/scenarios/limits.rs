@@ -12,8 +12,7 @@ fn terraform_after(cases: &str) -> String {
 }
 
 async fn count(world: &World, rows: &str) -> i64 {
-    let url = format!("sqlite://{}", world.data("plangate.db").display());
-    let database = sqlx::SqlitePool::connect(&url).await.unwrap();
+    let database = world.database().await;
     let sql = sqlx::AssertSqlSafe(format!("SELECT COUNT(*) FROM {rows}"));
     sqlx::query_scalar(sql).fetch_one(&database).await.unwrap()
 }

@@ -3,6 +3,8 @@
 mod harness;
 #[path = "../offline_azure/mod.rs"]
 mod offline_azure;
+#[path = "../postgres/mod.rs"]
+mod postgres;
 
 mod api;
 mod approvals;
@@ -20,6 +22,7 @@ mod environments;
 mod failures;
 mod field_faults;
 mod files;
+mod fleet;
 mod generated;
 mod git;
 mod limits;

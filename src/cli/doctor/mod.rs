@@ -12,6 +12,7 @@ use anyhow::Result;
 use super::output;
 use crate::config::Settings;
 use crate::mask::Masker;
+use crate::storage::Storage;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -76,11 +77,21 @@ async fn examine(report: &mut Report, file: &Path) {
     report.ok("settings", &file.display().to_string());
     review(report, &settings);
     let store = host::data(report, &settings).await;
-    host::programs(report, &settings).await;
+    if let Some(storage) = &settings.storage {
+        let answer = async { Storage::new(storage)?.check().await.map(|()| "the container answers".into()) }.await;
+        report.judge(
+            "storage",
+            answer,
+            "Create the container, and give this node Storage Blob Data Contributor on it.",
+        );
+    }
+    if settings.node.worker {
+        host::programs(report, &settings).await;
+    }
     let github = remote::client(report, &settings);
     for repo in &settings.repos {
         remote::repository(report, github.as_ref(), repo).await;
-        for environment in &repo.environments {
+        for environment in repo.environments.iter().filter(|it| settings.node.works_on(&it.name)) {
             state::check(report, &settings, store.as_ref(), repo, environment).await;
         }
     }

@@ -68,7 +68,7 @@ pub fn stamp(package: &Path) -> Result<String> {
     let mut hasher = Sha256::new();
     for entry in WalkDir::new(package).sort_by_file_name() {
         let entry = entry?;
-        let (name, found) = (entry.path().strip_prefix(package)?, entry.metadata()?);
+        let (name, found) = (entry.path().strip_prefix(package)?, entry.path().symlink_metadata()?);
         hasher.update(format!("{:?}", (name, found.len(), found.mode(), found.ctime(), found.ctime_nsec())));
     }
     Ok(hex::encode(hasher.finalize()))

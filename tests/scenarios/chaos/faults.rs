@@ -4,6 +4,7 @@ use std::fs;
 use std::path::PathBuf;
 
 use rustix::process::{Signal, kill_process};
+use sqlx::Connection;
 
 use super::{Campaign, STACKS, blob};
 use crate::harness::*;
@@ -21,6 +22,11 @@ pub enum Fault {
     StorageDown,
     /// By someone else, under an apply, which then cannot save its state.
     LeaseBroken,
+    /// For longer than its lease.
+    NodeLost,
+    /// Stopped for longer than its lease, and then let go on from where it was.
+    NodeHung,
+    DatabaseRestarted,
 }
 
 impl Fault {
@@ -37,6 +43,8 @@ impl Fault {
         Self::LeaseBroken,
     ];
 
+    pub const OF_A_FLEET: [Self; 3] = [Self::NodeLost, Self::NodeHung, Self::DatabaseRestarted];
+
     pub fn needs_an_apply(self) -> bool {
         matches!(self, Self::ProvisionerKilled | Self::LeaseBroken)
     }
@@ -52,17 +60,33 @@ impl Campaign {
     pub(super) async fn strike(&mut self, fault: Fault) -> bool {
         let (node, mut has_struck) = (self.dice.below(self.fleet.len()), true);
         match fault {
-            Fault::DaemonKilled => self.fleet.restart(node, &self.setup).await,
+            Fault::DaemonKilled => self.fleet.nodes[node].restart().await,
             Fault::DaemonStopped => {
-                self.fleet.daemon(node).terminate();
-                assert_eq!(self.fleet.daemon(node).exit_code().await, Some(0));
-                self.fleet.restart(node, &self.setup).await;
+                self.fleet.nodes[node].daemon.terminate();
+                assert_eq!(self.fleet.nodes[node].daemon.exit_code().await, Some(0));
+                self.fleet.nodes[node].restart().await;
             }
             Fault::PowerCut => {
+                self.fleet.nodes.iter_mut().for_each(|node| node.daemon.kill());
                 self.setup.scratch.kill_processes();
-                for node in 0..self.fleet.len() {
-                    self.fleet.restart(node, &self.setup).await;
+                for node in &mut self.fleet.nodes {
+                    node.restart().await;
                 }
+            }
+            Fault::NodeLost => {
+                self.hang(node).await;
+                self.fleet.nodes[node].restart().await;
+            }
+            Fault::NodeHung => {
+                self.hang(node).await;
+                self.fleet.nodes[node].daemon.signal(Signal::CONT);
+                self.await_readiness().await;
+            }
+            Fault::DatabaseRestarted => {
+                self.setup.postgres.as_mut().unwrap().stop();
+                tokio::time::sleep(self.dice.moment() * 10).await;
+                self.setup.postgres.as_mut().unwrap().start();
+                self.await_readiness().await;
             }
             Fault::TerraformKilled => has_struck = self.kill_one(|words| words[0].ends_with("/terraform")),
             Fault::SupervisorKilled => has_struck = self.kill_one(|words| words.get(1) == Some(&"supervise")),
@@ -83,6 +107,26 @@ impl Campaign {
         self.setup.cloud().set_storage_down(false);
         if !git_route(&self.setup).exists() {
             std::os::unix::fs::symlink(&self.setup.repos[0].remote, git_route(&self.setup)).unwrap();
+        }
+    }
+
+    /// Until the others have taken it for dead.
+    async fn hang(&self, node: usize) {
+        let (daemon, name) = (&self.fleet.nodes[node].daemon, format!("\"node-{node}\""));
+        until("the node to be listed", async || self.is_listed(&name).await.then_some(())).await;
+        daemon.signal(Signal::STOP);
+        until("the node to be taken for dead", async || (!self.is_listed(&name).await).then_some(())).await;
+    }
+
+    async fn is_listed(&self, name: &str) -> bool {
+        let mut database = sqlx::PgConnection::connect(&self.setup.postgres.as_ref().unwrap().url()).await.unwrap();
+        let nodes: Vec<String> = sqlx::query_scalar("SELECT body FROM nodes").fetch_all(&mut database).await.unwrap();
+        nodes.iter().any(|node| node.contains(name))
+    }
+
+    async fn await_readiness(&self) {
+        for node in &self.fleet.nodes {
+            until("a node to be ready", async || (node.client.get("/readyz").await.status == 200).then_some(())).await;
         }
     }
 

@@ -1,32 +1,20 @@
-//! The daemons of a campaign. They share their settings, and so their database.
+//! The daemons of a campaign.
 
 use crate::harness::*;
 
 pub struct Fleet {
-    nodes: Vec<Node>,
+    pub nodes: Vec<Node>,
     approver_token: String,
     admin_token: String,
-}
-
-struct Node {
-    daemon: Daemon,
-    client: Client,
-}
-
-impl Node {
-    async fn start(setup: &Setup) -> Self {
-        let mut daemon = setup.spawn();
-        Self { client: Client::anonymous(&daemon.prints(LISTENING).await), daemon }
-    }
 }
 
 impl Fleet {
     pub async fn start(setup: &Setup, size: usize) -> Self {
         let mut nodes = Vec::new();
-        for _ in 0..size {
-            nodes.push(Node::start(setup).await);
+        for number in 0..size {
+            nodes.push(setup.node(&format!("node-{number}"), &[]).await);
         }
-        let [approver_token, admin_token] = ["alice", "admin"].map(|user| setup.token_command("create", user));
+        let [approver_token, admin_token] = ["alice", "admin"].map(|user| nodes[0].token(user));
         Self { nodes, approver_token, admin_token }
     }
 
@@ -40,15 +28,5 @@ impl Fleet {
 
     pub fn as_admin(&self, node: usize) -> Client {
         self.nodes[node].client.clone().with_token(&self.admin_token)
-    }
-
-    pub fn daemon(&mut self, node: usize) -> &mut Daemon {
-        &mut self.nodes[node].daemon
-    }
-
-    /// `kill -9` if it still runs, then a new daemon in its place.
-    pub async fn restart(&mut self, node: usize, setup: &Setup) {
-        self.daemon(node).kill();
-        self.nodes[node] = Node::start(setup).await;
     }
 }

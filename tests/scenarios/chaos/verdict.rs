@@ -41,7 +41,7 @@ impl Campaign {
             }
         }
         let processes = self.setup.scratch.commands();
-        (processes.len() > self.fleet.len()).then(|| format!("all but the daemons to end, of {processes:#?}"))
+        (!processes.is_empty()).then(|| format!("all but the daemons to end, of {processes:#?}"))
     }
 
     pub(super) async fn judge(&mut self) {

@@ -3,6 +3,7 @@
 use serde::Serialize;
 use serde_json::{Value, json};
 
+#[derive(Clone)]
 pub struct Settings(Value);
 
 impl Settings {

@@ -14,6 +14,7 @@ use super::probe::Probe;
 use super::settings::Settings;
 use super::{Client, Daemon, Repo, Scratch, World, webhook};
 use crate::offline_azure::{OfflineAzure, tools_dir};
+use crate::postgres::Postgres;
 
 pub const LISTENING: &str = r"listening on (http://\S+)";
 pub const PREFIX: &str = "prod";
@@ -37,6 +38,7 @@ pub struct Setup {
     pub settings: Settings,
     pub repos: Vec<Repo>,
     pub azure: Option<OfflineAzure>,
+    pub postgres: Option<Postgres>,
 }
 
 impl Setup {
@@ -63,7 +65,14 @@ impl Setup {
             },
             "repo": [],
         }));
-        Self { scratch, github, probe, settings, repos: Vec::new(), azure: None }.repo("acme/infra")
+        let setup = Self { scratch, github, probe, settings, repos: Vec::new(), azure: None, postgres: None };
+        let is_on_postgres = std::env::var("SCENARIO_DATABASE").is_ok_and(|name| name == "postgres");
+        if is_on_postgres { setup.on_postgres() } else { setup }.repo("acme/infra")
+    }
+
+    pub fn on_postgres(mut self) -> Self {
+        let url = self.postgres.get_or_insert_with(Postgres::create).url();
+        self.set("database", url)
     }
 
     pub fn repo(mut self, name: &str) -> Self {

@@ -13,6 +13,7 @@ use super::run::Which;
 use super::setup::LISTENING;
 use super::{Browser, Client, Commit, Daemon, Files, Repo, Run, Setup, Webhook, plans};
 use crate::offline_azure::OfflineAzure;
+use crate::postgres::Postgres;
 
 pub struct World {
     pub daemon: Daemon,
@@ -41,7 +42,8 @@ impl World {
 
     pub async fn database(&self) -> sqlx::AnyPool {
         sqlx::any::install_default_drivers();
-        sqlx::AnyPool::connect(&format!("sqlite://{}", self.data("plangate.db").display())).await.unwrap()
+        let sqlite = format!("sqlite://{}", self.data("plangate.db").display());
+        sqlx::AnyPool::connect(&self.setup.postgres.as_ref().map_or(sqlite, Postgres::url)).await.unwrap()
     }
 
     pub fn data(&self, path: &str) -> PathBuf {
