@@ -103,8 +103,9 @@ async fn stages(job: &Job, reuse: &mut Reuse) -> Result<()> {
     let mut terraform = job.planning_session(&binary.path)?;
     let gathered = variables::gather(job).await;
     let ready = if let Ok(Gathered::Ready(inputs)) = &gathered { Some(inputs) } else { None };
-    let begin = |log| validate(job, &binary, &mut terraform, (&rules, ready), reuse, log);
-    let (notice, fingerprint) = stage(job, StageName::Validate, begin).await?;
+    let (notice, fingerprint) =
+        stage(job, StageName::Validate, |log| validate(job, &binary, &mut terraform, (&rules, ready), reuse, log))
+            .await?;
     let inputs = match gathered? {
         Gathered::Ready(inputs) => inputs,
         Gathered::Unknown(notice) => {
