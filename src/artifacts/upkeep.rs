@@ -15,6 +15,10 @@ pub fn free_space(path: &Path) -> io::Result<u64> {
     Ok(disk.f_bavail.saturating_mul(disk.f_frsize))
 }
 
+fn modified(path: &Path) -> Option<Timestamp> {
+    path.metadata().ok()?.modified().ok()?.try_into().ok()
+}
+
 impl DataDir {
     pub fn free_space(&self) -> io::Result<u64> {
         free_space(&self.0)
@@ -42,7 +46,7 @@ impl DataDir {
 
     /// A bare repository's `HEAD` is written once, when it is made.
     pub fn mirror_made_at(&self, repo: &str) -> Option<Timestamp> {
-        self.mirror(repo).join("HEAD").metadata().ok()?.modified().ok()?.try_into().ok()
+        modified(&self.mirror(repo).join("HEAD"))
     }
 
     pub fn slots_with_workspaces(&self) -> Vec<Slot> {
@@ -54,11 +58,30 @@ impl DataDir {
         self.directories("work", 4).iter().filter_map(slot).collect()
     }
 
+    /// Each with its repository.
+    pub fn downloads_from_before(&self, cutoff: Timestamp) -> Vec<(String, PathBuf)> {
+        let mut old = Vec::new();
+        for (top, depth) in [("cache/submodules", 1), ("cache/modules", 2), ("setup", 2)] {
+            for repo in self.directories(top, 2) {
+                let entries = walkdir::WalkDir::new(self.0.join(top).join(&repo)).min_depth(depth).max_depth(depth);
+                for entry in entries.into_iter().flatten() {
+                    let dated =
+                        if entry.file_type().is_dir() { entry.path().join("HEAD") } else { entry.path().into() };
+                    old.extend(modified(&dated).filter(|at| *at < cutoff).map(|_| (repo.clone(), entry.into_path())));
+                }
+            }
+        }
+        old
+    }
+
+    pub fn move_workspace_to_trash(&self, slot: &Slot) -> io::Result<()> {
+        self.move_to_trash(self.stable_workspace(slot).root())
+    }
+
     /// Takes no time, however much is in it.
-    pub fn move_workspace_to_trash(&self, Slot { repo, environment, stack }: &Slot) -> io::Result<()> {
+    pub fn move_to_trash(&self, path: &Path) -> io::Result<()> {
         fs::create_dir_all(self.trash())?;
-        let place = tempfile::tempdir_in(self.trash())?.keep();
-        match fs::rename(self.0.join(format!("work/{repo}/{environment}/{stack}")), place) {
+        match fs::rename(path, tempfile::tempdir_in(self.trash())?.keep().join("old")) {
             Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(()),
             moved => moved,
         }

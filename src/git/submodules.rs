@@ -81,7 +81,7 @@ impl Mirror {
     /// Makes the mirror at `path` hold the submodule's commit. One that it has is never fetched again: its id vouches
     /// for its content, whichever run asked first.
     pub fn obtain(path: &Path, submodule: &Submodule, token: impl FnOnce() -> Option<SecretString>) -> Result<()> {
-        let _turn = Self::take_turn(path)?;
+        let _turn = super::renewal::take_turn(path)?;
         let (mirror, Submodule { url, commit, .. }) = (Self::open(path)?, submodule);
         if mirror.has(commit) {
             return Ok(());

@@ -19,7 +19,7 @@ use crate::terraform::{Session, leftovers};
 const MAX_PRIVATE_REPOSITORIES: usize = 100;
 
 pub async fn install(job: &Job, flavor: Flavor, terraform: &Session, log: &StageLog) -> Result<()> {
-    let modules = Modules { root: job.workspace.tree(), dir: job.run.stack.dir.clone(), flavor };
+    let modules = Modules { root: job.workspace.tree(), dir: job.run.stack.root_module().into(), flavor };
     if with(&modules, Modules::calls).await?.iter().all(Call::is_local) {
         return Ok(());
     }

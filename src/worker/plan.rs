@@ -4,13 +4,13 @@ use anyhow::{Result, ensure};
 use futures_util::future::try_join_all;
 
 use super::checkout::{Checkout, Written};
-use super::fleet::{files, mirror};
+use super::fleet::files;
 use super::init::{self, Reuse};
 use super::job::Job;
 use super::names::{self, Rules};
 use super::render::{self, Rendered};
 use super::variables::{self, Gathered};
-use super::{blocking, bootstrap, fingerprint, hindrance, policies, throwaway};
+use super::{blocking, bootstrap, fingerprint, hindrance, mirror, policies, throwaway};
 use crate::artifacts::bundle::{self, Manifest};
 use crate::artifacts::log::StageLog;
 use crate::artifacts::remove;
@@ -87,13 +87,15 @@ async fn stages(job: &Job, reuse: &mut Reuse) -> Result<()> {
         }
         return Ok(forks::hold(&job.app, &job.run).await?);
     }
-    let (binary, rules) = stage(job, StageName::Checkout, |log| checkout_for_terraform(job, log)).await?;
+    let (mut binary, rules) = stage(job, StageName::Checkout, |log| checkout_for_terraform(job, log)).await?;
     let mut remark = None;
     if let Some(generator) = &job.run.stack.generator {
         match stage(job, StageName::Render, |log| render::render(job, generator, &rules, log)).await? {
             Rendered::Module(notice) => remark = notice,
             Rendered::Stacks(stacks) => return render::hand_over(job, stacks).await,
         }
+        // What was generated may ask for a version too.
+        binary = choose_binary(job, job.run.stack.root_module()).await?;
     }
     let checked = stage(job, StageName::Names, |log| names::check(job, binary.flavor, &rules, log)).await?;
     if job.run.step == Some(Step::Names) {
@@ -174,13 +176,13 @@ where
 
 async fn checkout_for_terraform(job: &Job, log: StageLog) -> Result<((Binary, Rules), String)> {
     let ((rules, _), what) = checkout(job, true, log).await?;
-    Ok(((choose_binary(job).await?, rules), what))
+    Ok(((choose_binary(job, &job.run.stack.dir).await?, rules), what))
 }
 
-async fn choose_binary(job: &Job) -> Result<Binary> {
+async fn choose_binary(job: &Job, dir: &str) -> Result<Binary> {
     let binaries = Binary::all(&job.settings.terraform).await;
     let binaries = binaries.map_err(|error| job.failure("Terraform cannot be run on the server", error))?;
-    let (root, dir) = (job.workspace.tree(), job.run.stack.dir.clone());
+    let (root, dir) = (job.workspace.tree(), dir.to_owned());
     blocking(move || Binary::choose(&binaries, &root, &dir)).await
 }
 
@@ -191,7 +193,7 @@ async fn checkout(job: &Job, may_fetch: bool, log: StageLog) -> Result<((Rules, 
         None => short(&source.commit).to_owned(),
     };
     log.line(&format!("Checking out {what}"))?;
-    mirror::obtain(job, &log).await?;
+    mirror::provide(job, &log).await?;
     let (mirror, workspace, dir) = (job.app.data.mirror(&source.repo), job.workspace.clone(), job.stack_dir());
     let checkout = Checkout::new(job, may_fetch, &log)?;
     let checked_out = blocking(move || {

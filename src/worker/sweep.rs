@@ -50,17 +50,21 @@ pub(super) fn lack_of_space(app: &App) -> Option<Failure> {
     problem.map(|problem| Failure::new("The server's disk is nearly full", problem))
 }
 
-/// Whether the next fetch should begin from nothing, which leaves behind what no branch has any more.
-pub(super) async fn is_mirror_due(app: &App, repo: &str) -> Result<bool> {
+/// If the next fetch should begin from nothing, the commits that must outlast that. A force push may have left them on
+/// no branch, and a drift check, a repair or a destroy still needs them.
+pub(super) async fn mirror_renewal(app: &App, repo: &str) -> Result<Option<Vec<String>>> {
     if !is_mirror_old(app, repo) {
-        return Ok(false);
+        return Ok(None);
     }
-    // A rehearsal is destroyed with its own commit, which a force push may have left on no branch.
-    if app.store.read().await?.standing_rehearsals().await?.iter().any(|it| it.repo == repo) {
-        return Ok(false);
+    let mut db = app.store.read().await?;
+    let mut runs = db.unswept_runs().await?;
+    runs.retain(|run| run.repo() == repo);
+    let is_rehearsing = db.standing_rehearsals().await?.iter().any(|it| it.repo == repo);
+    if is_rehearsing || runs.iter().any(|run| matches!(run.state, RunState::Queued | RunState::Planning)) {
+        return Ok(None);
     }
-    let runs = app.store.read().await?.unswept_runs().await?;
-    Ok(!runs.iter().any(|run| run.repo() == repo && matches!(run.state, RunState::Queued | RunState::Planning)))
+    runs.extend(db.deployments(repo).await?.into_iter().flat_map(|it| [it.settled, it.attempted]).flatten());
+    Ok(Some(runs.into_iter().map(|run| run.revision.source.commit).collect()))
 }
 
 fn is_mirror_old(app: &App, repo: &str) -> bool {
@@ -72,6 +76,7 @@ async fn sweep(app: &App, settings: &Settings) -> Result<()> {
     let (retention, now) = (&settings.retention, Timestamp::now());
     let outcomes = [
         sweep_files(app, retention.logs.before(now)).await,
+        sweep_downloads(app, retention.mirrors.before(now)).await,
         sweep_workspaces(app).await,
         sweep_mirrors(app, settings).await,
         sweep_caches(app, retention.mirrors.before(now)).await,
@@ -96,6 +101,19 @@ async fn sweep_files(app: &App, cutoff: Timestamp) -> Result<()> {
         outcome = outcome.and(blocking(move || Ok(if ended < cutoff { files.expire() } else { files.sweep() }?)).await);
     }
     outcome
+}
+
+/// Submodules, pinned modules and what `setup` made. They go with the trash, and are fetched again when they are needed.
+async fn sweep_downloads(app: &App, cutoff: Timestamp) -> Result<()> {
+    let old = app.data.downloads_from_before(cutoff);
+    if !old.is_empty() {
+        // No plan can begin while this is open.
+        let mut tx = app.store.write().await?;
+        let runs = tx.unswept_runs().await?;
+        let is_in_use = |repo: &str| runs.iter().any(|run| run.repo() == repo && run.state == RunState::Planning);
+        old.iter().filter(|(repo, _)| !is_in_use(repo)).try_for_each(|(_, path)| app.data.move_to_trash(path))?;
+    }
+    Ok(())
 }
 
 /// Those that a killed daemon left.

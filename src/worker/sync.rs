@@ -87,10 +87,11 @@ async fn sync(app: &App, repo: &Repo) -> Result<bool> {
     let (path, settings) = (app.data.mirror(&repo.name), repo.clone());
     let shaping = fingerprint::of_settings(app, repo)?;
     let token = git_token(app, github.as_deref(), repo).await;
-    let afresh = super::sweep::is_mirror_due(app, &repo.name).await?;
+    let renewal = super::sweep::mirror_renewal(app, &repo.name).await?;
     let found = blocking(move || {
         let numbers: Vec<_> = pulls.iter().map(|pull| pull.number).collect();
-        let mirror = Mirror::update(&path, afresh, |mirror| mirror.fetch(&settings.url, &numbers, token.as_ref()))?;
+        let fetch = |mirror: &Mirror| mirror.fetch(&settings.url, &numbers, token.as_ref());
+        let mirror = renewal.map_or_else(|| Mirror::update(&path, fetch), |keep| Mirror::renew(&path, &keep, fetch))?;
         survey(&mirror, &settings, shaping, &pulls, current)
     });
     let found = found.await;

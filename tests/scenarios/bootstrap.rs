@@ -150,12 +150,12 @@ async fn a_retry_that_finds_a_strangers_state_keeps_both() {
 
 #[tokio::test]
 async fn a_kill_before_the_state_is_pushed_loses_nothing() {
-    kill_during_the_move("before-state").await;
+    kill_during_the_move("before-state-push").await;
 }
 
 #[tokio::test]
 async fn a_kill_after_the_state_is_pushed_loses_nothing() {
-    kill_during_the_move("after-state").await;
+    kill_during_the_move("after-state-push").await;
 }
 
 async fn kill_during_the_move(point: &str) {

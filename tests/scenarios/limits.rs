@@ -28,7 +28,13 @@ async fn old_runs_go_but_not_what_is_deployed_waiting_errored_or_audited() {
     until("every status to be sent", async || (count(&world, "outbox WHERE sent = 0").await == 0).then_some(())).await;
     let kept = world.data(&format!("runs/{}/errored.tfstate", errored.id));
     fs::write(&kept, "{}").unwrap();
-    let leftovers = ["work/acme/infra/production/gone/sealed/x", "mirrors/acme/gone.git/HEAD"];
+    let leftovers = [
+        "work/acme/infra/production/gone/sealed/x",
+        "mirrors/acme/gone.git/HEAD",
+        "cache/submodules/acme/infra/0123.git/HEAD",
+        "cache/modules/acme/infra/production/gone.tar",
+        "setup/acme/gone/pulls/1-0123.tar",
+    ];
     let leftovers = leftovers.map(|path| world.setup.scratch.write(&format!("data/{path}"), ""));
     let audited = count(&world, "audit").await;
 
@@ -36,7 +42,7 @@ async fn old_runs_go_but_not_what_is_deployed_waiting_errored_or_audited() {
     let logs = world.data(&format!("runs/{}", deployed.id));
     until("the logs and the workspace to go", async || (!logs.exists() && !leftovers[0].exists()).then_some(())).await;
     world.api.get(&old.api("")).await.ok();
-    assert!(leftovers[1].exists());
+    assert!(leftovers[1..].iter().all(|path| path.exists()));
 
     world.set("retention", json!({ "runs": "1ms", "mirrors": "1ms" }));
     until("sent messages to go", async || (count(&world, "outbox").await == 0).then_some(())).await;
@@ -44,7 +50,7 @@ async fn old_runs_go_but_not_what_is_deployed_waiting_errored_or_audited() {
     assert_eq!(left, [waiting.id, deployed.id, errored.id]);
     assert_eq!(count(&world, &format!("documents WHERE run_id = {}", old.id)).await, 0);
     assert_eq!((count(&world, "deliveries").await, count(&world, "audit").await), (3, audited));
-    assert!(kept.exists() && !leftovers[1].exists());
+    assert!(kept.exists() && !leftovers.iter().any(|path| path.exists()));
     let session = world.session("admin").await;
     for page in ["/", "/audit", &deployed.page()] {
         session.get(page).await.ok();
@@ -67,6 +73,28 @@ async fn an_old_mirror_is_fetched_afresh_without_what_no_branch_has() {
     world.set("retention.mirrors", "1ms");
     until("the commit to go", async || (has_it() == Some(false)).then_some(())).await;
     world.propose(plans(&resource("web"))).await;
+}
+
+#[tokio::test]
+async fn a_deployed_commit_that_no_branch_has_outlasts_its_mirror_and_one_that_is_lost_says_so() {
+    let mut world = World::start().await;
+    world.repo().push(Files::one("README.md", "Words"));
+    let deployed = world.deploy(plans(&resource("web"))).await;
+    world.repo().git(&["reset", "--hard", "HEAD~"]);
+    world.repo().git(&["push", "--force", "origin", "main"]);
+    world.propose(plans(&resource("other"))).await;
+    let mark = world.setup.scratch.write("data/mirrors/acme/infra.git/old", "");
+    world.set("retention.mirrors", "1ms");
+    until("the mirror to be made again", async || (!mark.exists()).then_some(())).await;
+    world.reaches(&world.api.act(&deployed, "check-drift").await.json::<Run>(), "no_changes").await;
+
+    world.cut_power();
+    fs::remove_dir_all(world.data("mirrors")).unwrap();
+    world.restart().await;
+    let check = world.reaches(&world.api.act(&deployed, "check-drift").await.json::<Run>(), "failed").await;
+    assert_contains(check.error(), "Push it to any branch");
+    world.repo().git(&["push", "origin", &format!("{}:refs/heads/rescued", deployed.commit)]);
+    world.reaches(&world.api.act(&deployed, "check-drift").await.json::<Run>(), "no_changes").await;
 }
 
 #[tokio::test]

@@ -97,6 +97,7 @@ async fn two_people_log_in_with_github_and_approve_and_a_stranger_is_refused() {
     let run = world.propose(plans(&resource("web"))).await;
     let browser = Browser::open(&format!("{}{}", world.api.url, run.page())).await;
     browser.screenshot("login").await;
+    browser.assert_accessible().await;
     world.github().sign_in("stranger");
     browser.click("#github").await;
     assert_contains(&browser.text().await.to_lowercase(), "stranger has no role here");
@@ -106,15 +107,21 @@ async fn two_people_log_in_with_github_and_approve_and_a_stranger_is_refused() {
         browser.visit("/login?next=/").await;
         browser.click("#github").await;
         browser.screenshot("dashboard").await;
+        browser.assert_accessible().await;
         browser.click("#waiting a").await;
         browser.click("#approve").await;
         world.reaches(&run, state).await;
     }
-    for page in ["runs", "audit", "tokens"] {
-        browser.visit(&format!("/{page}")).await;
+    for (page, path) in [("dashboard-deployed", "/"), ("history", "/runs"), ("audit", "/audit"), ("tokens", "/tokens")]
+    {
+        browser.visit(path).await;
         browser.screenshot(page).await;
+        browser.assert_accessible().await;
+        browser.assert_fits_a_phone(&format!("{page}-phone")).await;
     }
     browser.click("#create").await;
+    browser.screenshot("token-created").await;
+    browser.assert_accessible().await;
     let text = browser.text().await;
     let token = text.split("PLANGATE_TOKEN=").nth(1).unwrap().split_whitespace().next().unwrap();
     world.anonymous().with_token(token).get(&run.api("")).await.ok();

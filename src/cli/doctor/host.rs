@@ -60,10 +60,12 @@ pub async fn programs(report: &mut Report, settings: &Settings) {
     if which::which("git").is_err() {
         report.warn("git", "it is not on PATH", "Install git, if a stack takes modules from a git repository.");
     }
-    match Binary::find(&settings.terraform).await {
-        Ok(binary) => {
-            report.ok("terraform", &format!("{}, at {}", binary.version, binary.path.display()));
-            sandbox(report, settings, &binary.path).await;
+    match Binary::all(&settings.terraform).await {
+        Ok(binaries) => {
+            for binary in &binaries {
+                report.ok("terraform", &format!("{}, at {}", binary.version, binary.path.display()));
+            }
+            sandbox(report, settings, &binaries).await;
         }
         Err(error) => {
             report.fail("terraform", &format!("{error:#}"), "Install Terraform or OpenTofu, and set terraform.binary.");
@@ -72,7 +74,7 @@ pub async fn programs(report: &mut Report, settings: &Settings) {
     }
 }
 
-async fn sandbox(report: &mut Report, settings: &Settings, binary: &Path) {
+async fn sandbox(report: &mut Report, settings: &Settings, binaries: &[Binary]) {
     if settings.sandbox == SandboxMode::Off {
         let found = "it is off, so a pull request's code can read every credential";
         return report.warn("sandbox", found, "Remove `sandbox = \"off\"`.");
@@ -85,7 +87,9 @@ async fn sandbox(report: &mut Report, settings: &Settings, binary: &Path) {
         Ok(None) => {}
     }
     let mend = "Add what Terraform or its wrapper needs to terraform.readable.";
-    report.judge("sandbox", run_confined(settings, binary).await, mend);
+    for binary in binaries {
+        report.judge("sandbox", run_confined(settings, &binary.path).await, mend);
+    }
 }
 
 /// As a run would start it: a version manager's wrapper, say, works only outside.

@@ -7,7 +7,7 @@ use std::time::Duration;
 use anyhow::{Context, Result, ensure};
 use tokio::time::{sleep, timeout};
 
-use super::patiently;
+use crate::worker::patience::patiently;
 use crate::artifacts::log::StageLog;
 use crate::artifacts::{Undecryptable, remove};
 use crate::domain::run::{Digest, Failure, Run};

@@ -61,3 +61,23 @@ async fn cdktf_passes_a_secret_between_stacks_and_it_stays_hidden() {
         assert_lacks(&world.api.get(&user.api(part)).await.ok().text, "correct-horse");
     }
 }
+
+#[tokio::test]
+async fn a_cdk_stacks_pinned_module_is_cached_like_any_other() {
+    let setup = allowing_commands().await.set("render.env.NODE_PATH", tools_dir().join("cdk/node_modules"));
+    let world = setup.start().await;
+    let lib = Repo::create(&world.setup.scratch.join("shared"), "lib");
+    let pinned = lib.push(Files::one("main.tf", "resource \"terraform_data\" \"it\" {}"));
+    let source = format!("git::file://{}?ref={}", lib.remote.display(), pinned.sha);
+    let app = format!(
+        "const cdk = require('cdktf'), app = new cdk.App();
+        new cdk.TerraformHclModule(new cdk.TerraformStack(app, 'web'), 'lib', {{ source: {source:?} }});
+        app.synth();"
+    );
+    let files = Files::one("plangate.toml", "[[stack]]\nname = 'cdk'\ndir = '.'\nrender = ['node', 'main.js']");
+    let run = world.reaches(world.push(files.with("main.js", &app)).await.stack("cdk-web"), "awaiting_approval").await;
+
+    fs::remove_dir_all(&lib.remote).unwrap();
+    let again = world.reaches(&world.api.act(&run, "replan").await.json::<Run>(), "awaiting_approval").await;
+    assert_contains(&world.api.log(&again).await, "from the cache: lib");
+}

@@ -111,6 +111,7 @@ async fn what_a_command_writes_is_held_to_the_rules_of_any_source() {
     for (script, expected) in [
         (&*format!("{UNPREFIXED}; printf '[names]\\nenabled = false' >../plangate.toml"), "plans/main.tf:1"),
         (r#"echo 'provider "other" {}' >main.tf; mkdir -p terraform.d/plugins"#, "repo.allow.providers"),
+        (r#"printf 'terraform {\nrequired_version = "< 1"\n}' >main.tf"#, "needs version < 1 (plans/main.tf:2)"),
         ("echo >override.tf", "`render` left no Terraform in plans"),
         ("ln -s ../../plan.tfplan main.tf", "plans/main.tf is a link that leaves the repository"),
         ("mkfifo main.tf", "plans/main.tf is not a regular file"),

@@ -36,10 +36,12 @@ impl Probe {
         format!("resource \"terraform_data\" \"{name}\" {{\n{provisioner}}}\n")
     }
 
-    /// A script that runs `binary` between the points `before-SUBCOMMAND` and `after-SUBCOMMAND`.
+    /// A script that runs `binary` between the points `before-SUBCOMMAND` and `after-SUBCOMMAND`. Those of
+    /// `state push` end in `state-push`.
     pub fn wrapper(&self, binary: &Path) -> String {
-        let (before, after) = (self.call("before-$1"), self.call("after-$1"));
-        format!("#!/bin/sh\n{before}\n'{}' \"$@\"\ncode=$?\n{after}\nexit $code\n", binary.display())
+        let (before, after) = (self.call("before-$step"), self.call("after-$step"));
+        let step = "step=$1; [ $1 != state ] || step=state-$2";
+        format!("#!/bin/sh\n{step}\n{before}\n'{}' \"$@\"\ncode=$?\n{after}\nexit $code\n", binary.display())
     }
 
     /// Whoever reaches the point stays there until it is released.

@@ -1,23 +1,24 @@
-//! Only the leader follows git, so another worker fetches a commit when it is about to plan it.
+//! A run may find its commit missing from this node's mirror: only the leader follows git, and a backup has no mirrors.
 
-use anyhow::{Result, ensure};
+use anyhow::{Result, bail};
 
-use super::patiently;
+use super::job::Job;
+use super::patience::patiently;
+use super::{blocking, checkout};
 use crate::artifacts::log::StageLog;
 use crate::domain::revision::short;
+use crate::domain::run::Failure;
 use crate::git::Mirror;
-use crate::worker::job::Job;
-use crate::worker::{blocking, checkout};
 
-pub async fn obtain(job: &Job, log: &StageLog) -> Result<()> {
-    if job.app.fleet.is_none() || missing(job).await?.is_empty() {
+/// Returns once the mirror has the run's commits.
+pub async fn provide(job: &Job, log: &StageLog) -> Result<()> {
+    if missing(job).await?.is_empty() {
         return Ok(());
     }
     patiently(job, log, || fetch(job, log)).await?;
-    let lost = missing(job).await?;
-    let lost = lost.first().map(|commit| short(commit));
-    ensure!(lost.is_none(), "the repository no longer has commit {}; push it again", lost.unwrap_or_default());
-    Ok(())
+    let Some(commit) = missing(job).await?.pop() else { return Ok(()) };
+    let public = format!("The commit {} is on no branch any more", short(&commit));
+    bail!(Failure::new(&public, format!("{public}. Push it to any branch, and try again.")))
 }
 
 async fn missing(job: &Job) -> Result<Vec<String>> {
@@ -44,7 +45,7 @@ async fn fetch(job: &Job, log: &StageLog) -> Result<()> {
             commits.iter().for_each(|commit| mirror.try_fetch_by_id(&url, commit, token.as_ref()));
             Ok(())
         };
-        Mirror::update(&path, false, fetch).map(drop)
+        Mirror::update(&path, fetch).map(drop)
     });
     let fetched = fetched.await;
     if let (Err(_), Some(github)) = (&fetched, job.app.github()) {
