@@ -16,3 +16,9 @@ output "name_servers" {
   description = "Delegate the zone to these, in the parent domain."
   value       = azurerm_dns_zone.main.name_servers
 }
+
+variable "domain" {
+  description = "The domain under which each environment gets a DNS zone of its own."
+  type        = string
+  default     = "example.org"
+}

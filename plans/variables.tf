@@ -15,12 +15,6 @@ variable "location" {
   default     = "eastus2"
 }
 
-variable "domain" {
-  description = "The domain under which each environment gets a DNS zone of its own."
-  type        = string
-  default     = "example.org"
-}
-
 locals {
   tags = {
     environment = var.prefix

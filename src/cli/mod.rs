@@ -5,7 +5,12 @@ mod check;
 mod client;
 mod decide;
 mod doctor;
+<<<<<<< HEAD
 mod down;
+=======
+mod init;
+mod logging;
+>>>>>>> e4580c7 (Add metrics, a truthful readiness probe, JSON logs and init)
 mod logs;
 mod migrate;
 mod output;
@@ -17,12 +22,12 @@ mod supervise;
 mod token;
 mod up;
 
-use std::io::IsTerminal;
 use std::process::ExitCode;
 
 use anyhow::Result;
 use clap::{CommandFactory, Parser, Subcommand};
-use tracing_subscriber::EnvFilter;
+
+use self::logging::LogFormat;
 
 const REFUSED: u8 = 1;
 const COULD_NOT_RUN: u8 = 2;
@@ -37,6 +42,8 @@ struct Cli {
 
 #[derive(Subcommand)]
 enum Command {
+    /// Write a starter repository and server settings
+    Init(init::Args),
     /// Run the daemon
     Serve(serve::Args),
     /// Run the daemon on a local repository, with no settings and your own credentials
@@ -77,9 +84,15 @@ enum Command {
 /// Runs the `plangate` command with this process's arguments.
 pub fn main() -> ExitCode {
     let outcome = match Cli::parse().command {
+<<<<<<< HEAD
         Command::Serve(args) => daemon("info", serve::run(args)),
         Command::Up(args) => daemon("warn", up::run(args)),
         Command::Down(args) => daemon("error", down::run(args)),
+=======
+        Command::Init(args) => init::run(&args).map(|()| ExitCode::SUCCESS),
+        Command::Serve(args) => daemon("info", args.log_format, serve::run(args)),
+        Command::Up(args) => daemon("warn", LogFormat::Text, up::run(args)),
+>>>>>>> e4580c7 (Add metrics, a truthful readiness probe, JSON logs and init)
         Command::Check(args) => check::run(args),
         Command::Runs(args) => briefly(runs::run(args)),
         Command::Show(args) => briefly(show::run(args)),
@@ -111,19 +124,19 @@ fn completions(shell: clap_complete::Shell) -> Result<ExitCode> {
     output::text(&String::from_utf8(script)?).map(|()| ExitCode::SUCCESS)
 }
 
-/// Logs at `level`, unless `PLANGATE_LOG` says otherwise.
-fn daemon(level: &str, work: impl Future<Output = Result<()>>) -> Result<ExitCode> {
-    let filter = EnvFilter::try_from_env("PLANGATE_LOG").unwrap_or_else(|_| format!("error,plangate={level}").into());
-    tracing_subscriber::fmt()
-        .with_env_filter(filter)
-        .with_writer(std::io::stderr)
-        .with_ansi(std::io::stderr().is_terminal())
-        .init();
+fn daemon(level: &str, format: LogFormat, work: impl Future<Output = Result<()>>) -> Result<ExitCode> {
+    logging::start(level, format);
     let runtime = tokio::runtime::Runtime::new()?;
     let outcome = runtime.block_on(work);
     // A fetch cannot be interrupted, and need not be waited for.
     runtime.shutdown_background();
-    outcome.map(|()| ExitCode::SUCCESS)
+    match outcome {
+        Err(error) if format == LogFormat::Json => {
+            tracing::error!("{error:#}");
+            Ok(COULD_NOT_RUN.into())
+        }
+        outcome => outcome.map(|()| ExitCode::SUCCESS),
+    }
 }
 
 fn briefly(work: impl Future<Output = Result<()>>) -> Result<ExitCode> {

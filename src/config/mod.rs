@@ -8,6 +8,8 @@ pub mod guard;
 mod interval;
 pub mod layout;
 mod load;
+#[cfg(test)]
+mod manual_tests;
 pub mod notify;
 mod rehearsal;
 mod retention;

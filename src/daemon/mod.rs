@@ -10,7 +10,6 @@ use futures_util::FutureExt;
 use tokio::net::TcpListener;
 use tokio::signal::unix::{Signal, SignalKind, signal};
 use tokio::task::JoinSet;
-use tokio_util::sync::CancellationToken;
 
 use crate::artifacts::DataDir;
 use crate::config::Settings;
@@ -62,10 +61,9 @@ impl Daemon {
 
     /// Works until SIGTERM or SIGINT.
     pub async fn run(mut self) -> Result<()> {
-        let shutdown = CancellationToken::new();
+        let shutdown = self.app.shutdown.clone();
         let mut loops = JoinSet::new();
-        let server = axum::serve(self.listener, web::router(self.app.clone()));
-        loops.spawn(async { Ok(server.await?) });
+        loops.spawn(web::serve(self.listener, self.app.clone()));
         loops.spawn(review_sandbox(self.app.clone()));
         loops.spawn(worker::fleet::heartbeat::run(self.app.clone()));
         loops.spawn(worker::sweep::run(self.app.clone()));

@@ -16,6 +16,15 @@ struct State {
     until: Option<Instant>,
     /// Refusals in a row.
     strikes: u32,
+    remaining: Option<i64>,
+}
+
+#[derive(Debug)]
+pub struct RateLimit {
+    /// Requests, as GitHub last said.
+    pub remaining: Option<i64>,
+    /// How much longer nothing is asked.
+    pub pause: Duration,
 }
 
 impl Throttle {
@@ -25,10 +34,17 @@ impl Throttle {
         left.map_or(Ok(()), |left| Err(ApiError::RateLimited(left)))
     }
 
+    pub fn rate_limit(&self) -> RateLimit {
+        let state = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        let pause = state.until.map(|until| until.saturating_duration_since(Instant::now()));
+        RateLimit { remaining: state.remaining, pause: pause.unwrap_or_default() }
+    }
+
     /// Learns from a reply, and fails if it is a refusal for a limit.
     pub fn observe(&self, status: StatusCode, headers: &HeaderMap, message: &str) -> Result<(), ApiError> {
         let mut state = self.0.lock().unwrap_or_else(PoisonError::into_inner);
         let number = |name| headers.get(name)?.to_str().ok()?.parse::<i64>().ok();
+        state.remaining = number("x-ratelimit-remaining").or(state.remaining);
         let exhausted = number("x-ratelimit-remaining") == Some(0);
         let until_reset = number("x-ratelimit-reset").filter(|_| exhausted).map(|at| at - Timestamp::now().as_second());
         let is_refusal = matches!(status, StatusCode::FORBIDDEN | StatusCode::TOO_MANY_REQUESTS);

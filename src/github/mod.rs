@@ -26,6 +26,7 @@ use tokio::sync::Mutex;
 
 use self::auth::{Credentials, Scope};
 pub use self::checks::{ANNOTATIONS_AT_ONCE, CheckUpdate};
+pub use self::limits::RateLimit;
 use self::limits::Throttle;
 use crate::config::{GitHubSettings, Secret};
 
@@ -79,6 +80,10 @@ impl GitHub {
     /// Whether it can go on under `settings`, with its tokens and what it knows of the limits.
     pub fn is_made_from(&self, settings: &GitHubSettings) -> bool {
         self.made_from == digest(settings)
+    }
+
+    pub fn rate_limit(&self) -> RateLimit {
+        self.throttle.rate_limit()
     }
 
     async fn call(&self, method: Method, path: &str, body: Option<&Value>) -> Result<Value, ApiError> {

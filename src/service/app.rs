@@ -6,6 +6,7 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use anyhow::Result;
 use tokio::sync::{Notify, watch};
+use tokio_util::sync::CancellationToken;
 
 use super::fleet::Fleet;
 use crate::artifacts::DataDir;
@@ -19,6 +20,8 @@ pub struct App {
     pub data: DataDir,
     pub fleet: Option<Fleet>,
     pub address: SocketAddr,
+    /// Cancelled once this node has been told to stop.
+    pub shutdown: CancellationToken,
     pub login_attempts: super::attempts::Attempts,
     settings: watch::Sender<Arc<Settings>>,
     github: Mutex<Option<Arc<GitHub>>>,
@@ -50,6 +53,7 @@ impl App {
             fleet: Fleet::of(&settings, &data)?,
             data,
             address,
+            shutdown: CancellationToken::new(),
             login_attempts: Default::default(),
             settings: watch::Sender::default(),
             github: Mutex::default(),

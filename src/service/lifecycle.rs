@@ -26,6 +26,9 @@ pub async fn advance(tx: &mut Tx, id: RunId, event: Event, actor: &str) -> Resul
     if run.state != before.state {
         follow_with_stages(tx, &run).await?;
         announce(tx, &before, &run).await?;
+        if !run.state.is_under_way() {
+            tx.count_result(&run).await?;
+        }
     }
     report_on(tx, run.source(), Some(id)).await?;
     tracing::info!(run = run.id.0, actor, action, state = %run.state, "run moved on");

@@ -19,6 +19,7 @@ pub mod drift;
 pub mod fleet;
 pub mod forks;
 pub mod freezes;
+pub mod health;
 pub mod lifecycle;
 pub mod login;
 pub mod migration;

@@ -125,10 +125,14 @@ impl Tx {
 
     /// Ends whichever stage is running, if one is.
     pub async fn finish_stage(&mut self, run: RunId, status: StageStatus, summary: Option<&str>) -> Result<()> {
-        let sql =
-            "UPDATE stages SET status = $2, finished_at = $3, summary = $4 WHERE run_id = $1 AND status = 'running'";
+        let sql = "UPDATE stages SET status = $2, finished_at = $3, summary = $4
+                   WHERE run_id = $1 AND status = 'running' RETURNING name, started_at";
         let query = sqlx::query(sql).bind(run.0).bind(status.to_string()).bind(self.now.as_millisecond());
-        query.bind(summary).execute(self.link()).await?;
+        for row in query.bind(summary).fetch_all(self.link()).await? {
+            if status != StageStatus::Skipped {
+                self.count_stage(&row.text("name")?, row.time("started_at")?).await?;
+            }
+        }
         Ok(())
     }
 

@@ -118,10 +118,11 @@ impl Tx {
     }
 
     async fn enqueue(&mut self, channel: &str, repo: &str, subject: &str, body: &str, urgent: bool) -> Result<()> {
-        let sql = "INSERT INTO outbox (subject, repo, channel, body, urgent, sent, attempts, due_at)
-                   VALUES ($1, $2, $3, $4, $5, 0, 0, $6)
+        let sql = "INSERT INTO outbox (subject, repo, channel, body, urgent, sent, attempts, queued_at, due_at)
+                   VALUES ($1, $2, $3, $4, $5, 0, 0, $6, $6)
                    ON CONFLICT (subject) DO UPDATE
-                   SET body = excluded.body, urgent = excluded.urgent, sent = 0, attempts = 0, due_at = excluded.due_at
+                   SET body = excluded.body, urgent = excluded.urgent, sent = 0, attempts = 0, due_at = excluded.due_at,
+                   queued_at = CASE WHEN outbox.sent = 0 THEN outbox.queued_at ELSE excluded.queued_at END
                    WHERE outbox.body <> excluded.body";
         let query = sqlx::query(sql).bind(format!("{channel} {subject}")).bind(repo).bind(channel);
         query.bind(body).bind(i64::from(urgent)).bind(self.now.as_millisecond()).execute(self.link()).await?;

@@ -4,7 +4,9 @@ mod api;
 mod audit;
 mod auth;
 mod error;
+mod metrics;
 mod pages;
+mod probes;
 mod query;
 mod webhook;
 
@@ -15,7 +17,8 @@ use axum::extract::{DefaultBodyLimit, State};
 use axum::http::{HeaderValue, header};
 use axum::middleware::map_response;
 use axum::response::Response;
-use axum::routing::{get, post};
+use axum::routing::post;
+use tokio::net::TcpListener;
 
 use crate::service::App;
 
@@ -26,24 +29,20 @@ const CONTENT_SECURITY_POLICY: &str = "default-src 'none'; style-src 'self'; scr
 
 type Shared = State<Arc<App>>;
 
-pub fn router(app: Arc<App>) -> Router {
+pub async fn serve(listener: TcpListener, app: Arc<App>) -> anyhow::Result<()> {
+    Ok(axum::serve(listener, router(app)).await?)
+}
+
+fn router(app: Arc<App>) -> Router {
     let webhook = post(webhook::receive).layer(DefaultBodyLimit::max(crate::github::webhook::MAX_BYTES));
     Router::new()
         .route("/webhooks/github", webhook)
-        .route("/healthz", get("ok\n"))
-        .route("/readyz", get(ready))
+        .merge(probes::routes())
         .nest(api::PREFIX, api::routes())
         .merge(pages::routes())
         .layer(DefaultBodyLimit::max(MAX_REQUEST_BYTES))
         .layer(map_response(harden))
         .with_state(app)
-}
-
-async fn ready(State(app): Shared) -> (http::StatusCode, &'static str) {
-    match app.store.read().await {
-        Ok(_) => (http::StatusCode::OK, "ready\n"),
-        Err(_) => (http::StatusCode::SERVICE_UNAVAILABLE, "the database cannot be reached\n"),
-    }
 }
 
 async fn harden(mut response: Response) -> Response {

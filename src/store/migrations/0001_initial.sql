@@ -134,6 +134,16 @@ CREATE TABLE stages (
 );
 CREATE INDEX stages_running ON stages (run_id) WHERE status = 'running';
 
+-- For /metrics: how many runs have had each result, and how many stages have taken each length of time.
+CREATE TABLE tallies (
+    measure TEXT NOT NULL,
+    subject TEXT NOT NULL,
+    class TEXT NOT NULL,
+    amount BIGINT NOT NULL,
+    millis BIGINT NOT NULL,
+    PRIMARY KEY (measure, subject, class)
+);
+
 CREATE TABLE documents (
     run_id BIGINT NOT NULL REFERENCES runs (id),
     name TEXT NOT NULL,
@@ -183,6 +193,8 @@ CREATE TABLE outbox (
     urgent BIGINT NOT NULL,
     sent BIGINT NOT NULL,
     attempts BIGINT NOT NULL,
+    -- Since when the subject has had something unsent.
+    queued_at BIGINT NOT NULL,
     due_at BIGINT NOT NULL
 );
 CREATE INDEX outbox_unsent ON outbox (channel, due_at) WHERE sent = 0;

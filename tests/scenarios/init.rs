@@ -1,0 +1,55 @@
+//! `plangate init`
+
+use std::fs;
+
+use crate::harness::*;
+
+fn run(scratch: &Scratch, arguments: &[&str], exit_code: i32) -> String {
+    let output = plangate(scratch).args(arguments).output().unwrap();
+    let text = String::from_utf8([output.stdout, output.stderr].concat()).unwrap();
+    assert_eq!(output.status.code(), Some(exit_code), "{text}");
+    text
+}
+
+#[tokio::test]
+async fn the_starter_repository_passes_the_check_and_plans() {
+    let setup = Setup::new().await.azure().await;
+    let clone = setup.repos[0].clone.to_str().unwrap();
+    run(&setup.scratch, &["init", clone, "--repo", "octo/cloud", "--admin", "octocat", "--prefix", "octoprod"], 0);
+    run(&setup.scratch, &["check", clone, "--prefix", "octoprod"], 0);
+    let settings = fs::read_to_string(setup.repos[0].clone.join("server.toml")).unwrap();
+    for part in ["\"octo/cloud\"", "github.com/octo/*", "approvers = [\"octocat\"]", "prefix = \"octoprod\""] {
+        assert_contains(&settings, part);
+    }
+
+    let offline = include_str!("../offline_azure/offline_override.tf");
+    let world = setup.start().await;
+    let overrides = Files::one("plans/offline_override.tf", offline).with("bootstrap/offline_override.tf", offline);
+    let commit = world.push(overrides).await;
+    assert_eq!(world.reaches(commit.stack("plans"), "awaiting_approval").await.counts(), (4, 0, 0));
+    assert_lacks(&world.repo().git(&["ls-files"]), "server.toml");
+}
+
+#[test]
+fn what_is_there_is_kept() {
+    let scratch = Scratch::create();
+    let ignore = scratch.write(".gitignore", "*.tfstate\nnotes");
+    let settings = scratch.write("server.toml", "mine");
+    scratch.write("main.tf", "");
+    assert_contains(&run(&scratch, &["init"], 0), "kept   your Terraform");
+    assert_lacks(&run(&scratch, &["init"], 0), "wrote");
+    assert!(!scratch.join("plans").exists() && !scratch.join("bootstrap").exists());
+    assert_eq!(fs::read_to_string(settings).unwrap(), "mine");
+    assert_eq!(fs::read_to_string(ignore).unwrap(), "*.tfstate\nnotes\n.terraform/\n*.tfstate.*\ncrash.log\n/server.toml\n");
+}
+
+#[test]
+fn a_bad_argument_is_refused_before_anything_is_written() {
+    let scratch = Scratch::create();
+    assert_contains(&run(&scratch, &["init", "new", "--repo", "infra"], 2), "owner/name");
+    assert_contains(&run(&scratch, &["init", "new", "--admin", "a\", \"b"], 2), "a login has");
+    assert_contains(&run(&scratch, &["init", "new", "--prefix", "My-Prod"], 2), "lower-case");
+    assert!(!scratch.join("new").exists());
+    scratch.write("file", "");
+    assert_contains(&run(&scratch, &["init", "file"], 2), "cannot write to file");
+}
