@@ -3,6 +3,8 @@ SCRIPTS := $(wildcard scripts/* examples/*/scripts/*) .ci/run
 
 .PHONY: bench bench-page chaos help demo test
 
+.PHONY: check-package
+
 help: ## List these targets
 	@sed -n 's/^\([a-z-]*\):.*## /make \1\t/p' $(MAKEFILE_LIST)
 
@@ -17,7 +19,12 @@ test: ## Install the tools, then run every check and test
 	cargo fmt --check
 	cargo clippy --locked --all-targets -- -D warnings
 	.tools/bin/shellcheck $(SCRIPTS)
+	scripts/check-deploy
 	cargo test --locked
+
+check-package: ## Install from cargo's package and from git, and deliver a commit with each
+	@scripts/install-tools
+	scripts/check-package
 
 chaos: ## Deploy through 200 kills and outages; CHAOS_SEED and CHAOS_FAULTS vary it
 	@scripts/install-tools

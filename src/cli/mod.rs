@@ -5,12 +5,9 @@ mod check;
 mod client;
 mod decide;
 mod doctor;
-<<<<<<< HEAD
 mod down;
-=======
 mod init;
 mod logging;
->>>>>>> e4580c7 (Add metrics, a truthful readiness probe, JSON logs and init)
 mod logs;
 mod migrate;
 mod output;
@@ -84,15 +81,10 @@ enum Command {
 /// Runs the `plangate` command with this process's arguments.
 pub fn main() -> ExitCode {
     let outcome = match Cli::parse().command {
-<<<<<<< HEAD
-        Command::Serve(args) => daemon("info", serve::run(args)),
-        Command::Up(args) => daemon("warn", up::run(args)),
-        Command::Down(args) => daemon("error", down::run(args)),
-=======
         Command::Init(args) => init::run(&args).map(|()| ExitCode::SUCCESS),
         Command::Serve(args) => daemon("info", args.log_format, serve::run(args)),
         Command::Up(args) => daemon("warn", LogFormat::Text, up::run(args)),
->>>>>>> e4580c7 (Add metrics, a truthful readiness probe, JSON logs and init)
+        Command::Down(args) => daemon("error", LogFormat::Text, down::run(args)),
         Command::Check(args) => check::run(args),
         Command::Runs(args) => briefly(runs::run(args)),
         Command::Show(args) => briefly(show::run(args)),

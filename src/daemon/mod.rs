@@ -48,7 +48,7 @@ impl Daemon {
 
     /// Carries out the runs that `work` adds, and nothing else: it looks at no commit and serves no page.
     pub async fn assist(mut self, work: impl Future<Output = Result<()>>) -> Result<()> {
-        let shutdown = CancellationToken::new();
+        let shutdown = self.app.shutdown.clone();
         let mut dispatcher = tokio::spawn(Dispatcher::recover(self.app.clone()).await?.run(shutdown.clone()));
         let outcome = tokio::select! {
             outcome = work => outcome,

@@ -40,7 +40,10 @@ fn what_is_there_is_kept() {
     assert_lacks(&run(&scratch, &["init"], 0), "wrote");
     assert!(!scratch.join("plans").exists() && !scratch.join("bootstrap").exists());
     assert_eq!(fs::read_to_string(settings).unwrap(), "mine");
-    assert_eq!(fs::read_to_string(ignore).unwrap(), "*.tfstate\nnotes\n.terraform/\n*.tfstate.*\ncrash.log\n/server.toml\n");
+    assert_eq!(
+        fs::read_to_string(ignore).unwrap(),
+        "*.tfstate\nnotes\n.terraform/\n*.tfstate.*\ncrash.log\n/server.toml\n"
+    );
 }
 
 #[test]

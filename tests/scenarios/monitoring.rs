@@ -3,6 +3,7 @@
 use serde_json::Value;
 use sqlx::{Connection, SqliteConnection};
 
+use crate::harness::github::Limit;
 use crate::harness::*;
 
 async fn metric(world: &World, series: &str) -> f64 {
@@ -18,7 +19,8 @@ async fn rises(world: &World, series: &str) {
 #[tokio::test]
 async fn metrics_follow_a_deploy_and_outlast_a_restart() {
     let mut world = World::start().await;
-    let (waiting, applied) = ("runs{state=\"awaiting_approval\"}", "run_results_total{kind=\"deploy\",state=\"applied\"}");
+    let (waiting, applied) =
+        ("runs{state=\"awaiting_approval\"}", "run_results_total{kind=\"deploy\",state=\"applied\"}");
     let run = world.propose(plans(&resource("web"))).await;
     assert_eq!((metric(&world, waiting).await, metric(&world, applied).await), (1.0, 0.0));
     rises(&world, "run_age_seconds{state=\"awaiting_approval\"}").await;
@@ -34,7 +36,7 @@ async fn metrics_follow_a_deploy_and_outlast_a_restart() {
 #[tokio::test]
 async fn a_rate_limit_shows_as_lag_and_every_example_alert_has_its_metric() {
     let world = World::start().await;
-    RATELIMIT
+    world.github().limit_next_write(Limit::Primary, 600);
     world.push(plans("")).await;
     rises(&world, "outbox_lag_seconds{channel=\"status\"}").await;
     rises(&world, "github_pause_seconds").await;
@@ -44,7 +46,10 @@ async fn a_rate_limit_shows_as_lag_and_every_example_alert_has_its_metric() {
     let text = world.anonymous().get("/metrics").await.text;
     let named = [include_str!("../../deploy/alerts.yaml"), include_str!("../../docs/monitoring.md")].concat();
     for name in regex::Regex::new(r"plangate_\w+").unwrap().find_iter(&named) {
-        assert_contains(&text, &format!("# TYPE {} ", name.as_str().trim_end_matches("_total").trim_end_matches("_bucket")));
+        assert_contains(
+            &text,
+            &format!("# TYPE {} ", name.as_str().trim_end_matches("_total").trim_end_matches("_bucket")),
+        );
     }
 }
 
