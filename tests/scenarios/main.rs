@@ -29,6 +29,7 @@ mod init;
 mod layers;
 mod limits;
 mod logins;
+mod manual;
 mod monitoring;
 mod names;
 mod pages;
