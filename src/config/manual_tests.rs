@@ -1,5 +1,6 @@
 //! Every settings example in the manual, deploy/ and examples/ loads.
 
+use std::collections::BTreeMap;
 use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::Command;
@@ -136,8 +137,28 @@ fn the_chart_makes_settings_that_load() {
     let [alone] = &chart(&[]).unwrap()[..] else { panic!("one pool") };
     assert!(alone.listen.ip().is_unspecified() && alone.database.is_none());
     assert_eq!(alone.timeouts.drain.0.as_secs(), 3600);
+}
 
-    let fleet = chart(&["--values", "deploy/chart/fleet.yaml"]).unwrap();
-    assert_eq!(fleet.len(), 2);
-    assert!(fleet.iter().all(|pool| pool.database.is_some() && pool.data_dir == alone.data_dir));
+#[test]
+fn with_workload_identity_a_plan_has_no_way_to_the_token_of_the_apply() {
+    let settings = chart(&["--set", "workloadIdentity.enabled=true"]).unwrap().remove(0);
+    let production = &settings.repos[0].environments[0];
+    let (plan, apply) = (settings.plan_env(production), settings.apply_env(production));
+    let token = |env: &BTreeMap<String, String>| PathBuf::from(&env["ARM_OIDC_TOKEN_FILE_PATH"]);
+    let opens = |dirs: &[PathBuf], env| dirs.iter().any(|dir| token(env).starts_with(dir));
+    assert!(opens(&settings.terraform.readable, &plan) && opens(&production.apply_readable, &apply));
+    assert!(!opens(&settings.terraform.readable, &apply) && !apply.contains_key("ARM_CLIENT_SECRET"));
+}
+
+#[test]
+fn the_chart_refuses_what_could_not_work() {
+    for (value, advice) in [
+        ("pools[0].name=main,pools[0].replicas=2", "several nodes need `database`"),
+        ("moreSettings=workers", "not TOML"),
+        ("image.repository=", "set image.repository"),
+        ("drainSeconds=1h", "drainSeconds"),
+    ] {
+        let refusal = chart(&["--set", value]).unwrap_err().to_string();
+        assert!(refusal.contains(advice), "{refusal}");
+    }
 }
