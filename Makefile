@@ -1,9 +1,10 @@
 TARGET_DIR := $(or $(CARGO_TARGET_DIR),target)
 SCRIPTS := $(wildcard scripts/* examples/*/scripts/*) .ci/run
 
-.PHONY: bench bench-page chaos help demo test
+# The scenarios that run a second time, on PostgreSQL.
+ON_POSTGRES := api:: approvals:: deploys:: statuses:: webhooks::
 
-.PHONY: check-package
+.PHONY: bench bench-page chaos check-package help demo test
 
 help: ## List these targets
 	@sed -n 's/^\([a-z-]*\):.*## /make \1\t/p' $(MAKEFILE_LIST)
@@ -21,6 +22,7 @@ test: ## Install the tools, then run every check and test
 	.tools/bin/shellcheck $(SCRIPTS)
 	scripts/check-deploy
 	cargo test --locked
+	SCENARIO_DATABASE=postgres cargo test --locked --test scenarios -- $(ON_POSTGRES)
 
 check-package: ## Install from cargo's package and from git, and deliver a commit with each
 	@scripts/install-tools

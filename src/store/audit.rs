@@ -5,7 +5,7 @@ use serde::Deserialize;
 use sqlx::any::AnyRow;
 
 use super::listing::Listing;
-use super::row::Columns;
+use super::row::{Columns, storable};
 use super::{Db, Tx};
 use crate::domain::audit::{AuditEntry, AuditRecord};
 use crate::domain::run::{Digest, RunId};
@@ -62,7 +62,7 @@ impl Tx {
                    VALUES ($1, $2, $3, $4, $5, $6, $7, $8)";
         let query = sqlx::query(sql).bind(self.next_id("audit").await?).bind(self.now.as_millisecond());
         let query = query.bind(entry.actor).bind(entry.action).bind(entry.repo).bind(entry.run.map(|run| run.0));
-        query.bind(entry.digest.map(|digest| digest.0)).bind(entry.detail).execute(self.link()).await?;
+        query.bind(entry.digest.map(|digest| digest.0)).bind(entry.detail.map(storable)).execute(self.link()).await?;
         Ok(())
     }
 }

@@ -4,7 +4,7 @@ use anyhow::Result;
 use jiff::Timestamp;
 use sha2::{Digest, Sha256};
 
-use super::row::Columns;
+use super::row::{Columns, storable};
 use super::{Db, Tx};
 
 #[derive(Debug, Clone, Copy, PartialEq, strum::Display)]
@@ -73,7 +73,8 @@ impl Tx {
         let sql = "INSERT INTO credentials (id, hash, kind, login, label, created_at, expires_at)
                    VALUES ($1, $2, $3, $4, $5, $6, $7)";
         let id = self.next_id("credentials").await?;
-        let query = sqlx::query(sql).bind(id).bind(hash(secret)).bind(kind.to_string()).bind(login).bind(label);
+        let query =
+            sqlx::query(sql).bind(id).bind(hash(secret)).bind(kind.to_string()).bind(login).bind(storable(label));
         let query = query.bind(self.now.as_millisecond()).bind(expires_at.map(Timestamp::as_millisecond));
         query.execute(self.link()).await?;
         Ok(id)

@@ -7,7 +7,7 @@ use jiff::Timestamp;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-use super::row::Columns;
+use super::row::{Columns, storable};
 use super::{Db, Tx};
 use crate::domain::approval::Approval;
 use crate::domain::backend::Backend;
@@ -128,7 +128,7 @@ impl Tx {
         let sql = "UPDATE stages SET status = $2, finished_at = $3, summary = $4
                    WHERE run_id = $1 AND status = 'running' RETURNING name, started_at";
         let query = sqlx::query(sql).bind(run.0).bind(status.to_string()).bind(self.now.as_millisecond());
-        for row in query.bind(summary).fetch_all(self.link()).await? {
+        for row in query.bind(summary.map(storable)).fetch_all(self.link()).await? {
             if status != StageStatus::Skipped {
                 self.count_stage(&row.text("name")?, row.time("started_at")?).await?;
             }

@@ -2,7 +2,7 @@
 
 use anyhow::Result;
 
-use super::row::Columns;
+use super::row::{Columns, storable};
 use super::{Db, Tx};
 use crate::domain::approval::Freeze;
 
@@ -21,7 +21,14 @@ impl Tx {
         let Some(Freeze { by, reason, at }) = freeze else { return Ok(()) };
         let query =
             sqlx::query("INSERT INTO freezes (repo, environment, login, reason, at) VALUES ($1, $2, $3, $4, $5)");
-        query.bind(repo).bind(environment).bind(by).bind(reason).bind(at.as_millisecond()).execute(self.link()).await?;
+        query
+            .bind(repo)
+            .bind(environment)
+            .bind(by)
+            .bind(storable(reason))
+            .bind(at.as_millisecond())
+            .execute(self.link())
+            .await?;
         Ok(())
     }
 }

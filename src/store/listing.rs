@@ -5,6 +5,7 @@ use sqlx::AssertSqlSafe;
 use sqlx::any::AnyRow;
 
 use super::Db;
+use super::row::storable;
 
 /// Only fixed text goes into the SQL; every value is bound. Filters are given with the most telling first.
 pub struct Listing {
@@ -65,6 +66,6 @@ impl Listing {
         let conditions: String = self.conditions.iter().map(|condition| format!(" AND {condition}")).collect();
         let sql = format!("{} WHERE {id} < $1{conditions} ORDER BY {id} DESC LIMIT $2", self.select);
         let query = sqlx::query(AssertSqlSafe(sql)).bind(before.unwrap_or(i64::MAX)).bind(i64::try_from(limit)?);
-        Ok(self.values.into_iter().fold(query, |query, value| query.bind(value)).fetch_all(db.link()).await?)
+        Ok(self.values.into_iter().fold(query, |query, value| query.bind(storable(value))).fetch_all(db.link()).await?)
     }
 }

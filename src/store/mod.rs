@@ -20,6 +20,8 @@ mod revisions;
 mod row;
 mod runs;
 mod state;
+#[cfg(test)]
+mod tests;
 mod transfer;
 
 use std::ops::{Deref, DerefMut};

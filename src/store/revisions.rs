@@ -3,7 +3,7 @@
 use anyhow::Result;
 use sqlx::any::AnyRow;
 
-use super::row::Columns;
+use super::row::{Columns, storable};
 use super::{Db, Tx};
 use crate::domain::revision::{Revision, RevisionId, Source, Standing};
 use crate::domain::run::Run;
@@ -84,7 +84,12 @@ impl Tx {
                    VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, 'current')";
         let query = sqlx::query(sql).bind(id).bind(&source.repo).bind(source.pull).bind(&source.commit);
         let query = query.bind(source.base.as_deref()).bind(i64::from(source.fork)).bind(&source.settings);
-        query.bind(&source.title).bind(&source.author).bind(source.queue.as_deref()).execute(self.link()).await?;
+        query
+            .bind(storable(&source.title))
+            .bind(storable(&source.author))
+            .bind(source.queue.as_deref())
+            .execute(self.link())
+            .await?;
         Ok(Revision { id: RevisionId(id), standing: Standing::Current, source })
     }
 

@@ -52,3 +52,8 @@ impl Columns for AnyRow {
         Ok(self.try_get(column)?)
     }
 }
+
+/// For free text. PostgreSQL refuses a NUL, which a reason or a provisioner's error may hold.
+pub fn storable(text: impl AsRef<str>) -> String {
+    text.as_ref().replace('\0', "\u{fffd}")
+}

@@ -6,7 +6,7 @@ use sqlx::any::AnyRow;
 
 use super::listing::Listing;
 use super::revisions::revision;
-use super::row::Columns;
+use super::row::{Columns, storable};
 use super::{Db, Tx};
 use crate::domain::revision::{Revision, RevisionId};
 use crate::domain::run::{Run, RunId, RunKind, RunState, Slot};
@@ -180,10 +180,10 @@ impl Tx {
             .bind(run.plan.as_ref().map(serde_json::to_string).transpose()?)
             .bind(i64::from(run.plan_used))
             .bind(i64::from(run.stop_requested))
-            .bind(run.error.as_deref())
+            .bind(run.error.as_ref().map(storable))
             .bind(run.cause.map(|cause| cause.to_string()))
-            .bind(run.outcome.as_deref())
-            .bind(run.notice.as_deref())
+            .bind(run.outcome.as_ref().map(storable))
+            .bind(run.notice.as_ref().map(storable))
             .bind(run.updated_at.as_millisecond())
             .bind(i64::from(run.kill_requested))
             .bind(run.remedy.as_ref().map(serde_json::to_string).transpose()?)

@@ -4,7 +4,7 @@ use anyhow::{Context, Result};
 use sqlx::any::AnyRow;
 use sqlx::{AssertSqlSafe, Row};
 
-use super::row::Columns;
+use super::row::{Columns, storable};
 use super::{Db, Tx};
 
 const BATCH: i64 = 200;
@@ -51,7 +51,7 @@ impl Tx {
             for row in &rows {
                 for (name, is_text) in &columns {
                     insert = if *is_text {
-                        insert.bind(row.maybe_text(name)?.map(|text| text.replace('\0', "\u{fffd}")))
+                        insert.bind(row.maybe_text(name)?.map(storable))
                     } else {
                         insert.bind(row.maybe_number(name)?)
                     };

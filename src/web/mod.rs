@@ -34,6 +34,9 @@ pub async fn serve(listener: TcpListener, app: Arc<App>) -> anyhow::Result<()> {
 }
 
 fn router(app: Arc<App>) -> Router {
+    if !app.settings().node.web {
+        return probes::routes().with_state(app);
+    }
     let webhook = post(webhook::receive).layer(DefaultBodyLimit::max(crate::github::webhook::MAX_BYTES));
     Router::new()
         .route("/webhooks/github", webhook)

@@ -25,6 +25,14 @@ pub fn change(round: u16) -> Files {
     Files::one("plans/main.tf", &MAIN.replace("ROUND", &round.to_string()))
 }
 
+/// A `plangate.toml` of the stacks in `existing`, and of `count` new ones, each with `code` for its name.
+pub fn many_stacks(existing: &[&str], count: usize, code: impl Fn(&str) -> String) -> Files {
+    let names: Vec<_> = (1..=count).map(|number| format!("s{number}")).collect();
+    let all = existing.iter().copied().chain(names.iter().map(String::as_str));
+    let layout: String = all.map(|name| format!("[[stack]]\nname = {name:?}\ndir = {name:?}\n")).collect();
+    names.iter().map(|name| Files::stack(name, &code(name))).fold(Files::one("plangate.toml", &layout), Files::and)
+}
+
 impl Estate {
     pub async fn start(setup: Setup) -> Self {
         let setup = setup.azure().await.environment("state", json!({ "backend": "repo" }));

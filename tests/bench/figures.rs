@@ -13,6 +13,11 @@ pub fn at_most(what: &str, figure: f64, unit: &str, target: f64) {
     println!("  {what:<62} {figure:>9.2} {unit:<4} target: at most {target:.2}, {verdict}");
 }
 
+pub fn at_least(what: &str, figure: f64, unit: &str, target: f64) {
+    let verdict = if figure >= target { "met" } else { "MISSED" };
+    println!("  {what:<62} {figure:>9.2} {unit:<4} target: at least {target:.2}, {verdict}");
+}
+
 /// Prints the median of the seconds, with their range, and gives it.
 pub fn median_of(what: &str, seconds: &[f64]) -> f64 {
     let [least, median, most] = [0.0, 0.5, 1.0].map(|share| quantile(seconds, share));

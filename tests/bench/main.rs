@@ -11,6 +11,7 @@ mod postgres;
 mod atlantis;
 mod estate;
 mod figures;
+mod fleet;
 mod pages;
 mod plans;
 mod rest;
@@ -47,6 +48,7 @@ enum Part {
     Burst,
     Pages,
     Rest,
+    Fleet,
 }
 
 #[tokio::main]
@@ -65,6 +67,7 @@ async fn main() {
             Part::Burst => webhooks::burst().await,
             Part::Pages => pages::run(&options).await,
             Part::Rest => rest::run(&options).await,
+            Part::Fleet => fleet::run().await,
         }
         println!("  (this part took {} s)", began.elapsed().as_secs());
     }

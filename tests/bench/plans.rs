@@ -7,7 +7,7 @@ use serde_json::Value;
 
 use crate::Options;
 use crate::atlantis::Atlantis;
-use crate::estate::{Estate, change, count};
+use crate::estate::{Estate, change, count, many_stacks};
 use crate::figures::{as_soon_as, at_most, median_of, note, time};
 use crate::harness::*;
 
@@ -91,12 +91,7 @@ pub async fn stacks(options: &Options) {
 async fn with_stacks(total: usize) -> Estate {
     let mut estate = Estate::start(Setup::new().await).await;
     let world = &mut estate.world;
-    let dirs: Vec<_> = (1..total).map(|number| format!("stacks/s{number}")).collect();
-    let entry = |dir: &str| format!("[[stack]]\nname = {:?}\ndir = {dir:?}\n", dir.replace('/', "-"));
-    let layout = dirs.iter().fold(entry("plans"), |layout, dir| layout + &entry(dir));
-    let stack = |dir: &String| Files::stack(dir, &resource(&dir.replace('/', "_")));
-    let files = dirs.iter().map(stack).fold(Files::one("plangate.toml", &layout), Files::and);
-    world.repo().push(files);
+    world.repo().push(many_stacks(&["plans"], total - 1, resource));
 
     let (github, url) = (world.setup.settings.get("github").clone(), world.setup.settings.get("repo.0.url").clone());
     world.setup.settings.set("repo.0.url", &world.setup.repos[0].remote);

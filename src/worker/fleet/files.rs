@@ -7,7 +7,6 @@ use std::time::Duration;
 use anyhow::{Context, Result, ensure};
 use tokio::time::{sleep, timeout};
 
-use crate::worker::patience::patiently;
 use crate::artifacts::log::StageLog;
 use crate::artifacts::{Undecryptable, remove};
 use crate::domain::run::{Digest, Failure, Run};
@@ -15,6 +14,7 @@ use crate::service::App;
 use crate::storage::{Phase, Sealed, Shelf};
 use crate::worker::blocking;
 use crate::worker::job::Job;
+use crate::worker::patience::patiently;
 
 const INTERVAL: Duration = Duration::from_millis(500);
 /// How long a result may wait for the files that go with it.
