@@ -7,11 +7,14 @@ use anyhow::Result;
 use jiff::Timestamp;
 
 use super::blocking;
+use super::fleet::claims::Claims;
 use crate::artifacts::remove;
 use crate::config::{Settings, Size};
 use crate::domain::run::{Failure, RunState};
+use crate::git::Mirror;
 use crate::service::App;
 use crate::storage::Sealed;
+use crate::store::Duty;
 use crate::terraform::{init_cache, providers};
 
 pub(super) const INTERVAL: Duration = Duration::from_hours(1);
@@ -136,12 +139,14 @@ async fn sweep_workspaces(app: &App) -> Result<()> {
 
 async fn sweep_mirrors(app: &App, settings: &Settings) -> Result<()> {
     for repo in app.data.mirrored_repos() {
-        // In a fleet only the leader makes its own afresh, and any other is fetched when it is needed.
-        let is_dispensable =
-            settings.repo(&repo).is_none() || (app.storage().is_some() && is_mirror_due(app, &repo).await?);
-        if is_dispensable && is_mirror_old(app, &repo) {
-            let mirror = app.data.mirror(&repo);
+        let mirror = app.data.mirror(&repo);
+        if settings.repo(&repo).is_none() && is_mirror_old(app, &repo) {
             blocking(move || Ok(remove(&mirror)?)).await?;
+        } else if !Claims::read(app).await?.is_mine(Duty::Lead)
+            && let Some(keep) = mirror_renewal(app, &repo).await?
+        {
+            // The leader renews its own as it follows git. This one is fetched into when a run needs it.
+            blocking(move || Mirror::renew(&mirror, &keep, |_| Ok(())).map(drop)).await?;
         }
     }
     Ok(())

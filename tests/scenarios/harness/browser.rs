@@ -133,7 +133,7 @@ impl Browser {
 
     /// Writes `target/screenshots/NAME.png`.
     pub async fn screenshot(&self, name: &str) {
-        let dir = Path::new(env!("CARGO_TARGET_TMPDIR")).with_file_name("screenshots");
+        let dir = Path::new(option_env!("CARGO_TARGET_TMPDIR").unwrap_or("target/tmp")).with_file_name("screenshots");
         fs::create_dir_all(&dir).unwrap();
         fs::write(dir.join(format!("{name}.png")), self.page.screenshot().await.unwrap()).unwrap();
     }
