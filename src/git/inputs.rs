@@ -115,6 +115,8 @@ fn outward_paths(text: &[u8], own_dir: &str, stack: &str) -> Vec<String> {
             Some(base) if base.starts_with(b"path.module}") => paths.extend(resolve(own_dir, written)),
             Some(base) if base.starts_with(b"path.") => paths.extend(resolve(stack, written)),
             Some(_) => paths.push(String::new()),
+            // It starts inside a placeholder, such as `%s`, `%[1]s` or `$DIR`.
+            None if matches!(text[..start].last(), Some(b'%' | b']' | b'$')) => paths.push(String::new()),
             None => paths.extend([own_dir, stack].into_iter().filter_map(|dir| resolve(dir, written))),
         }
     }
@@ -132,6 +134,9 @@ mod tests {
             (r#"fileset("..", "*.sql")"#, &["stacks"]),
             ("command = \"sh ../../scripts/run.sh --now\"", &["scripts/run.sh"]),
             (r#"file("${local.dir}/../x")"#, &[""]),
+            (r#"file(format("%s/../shared/x.json", path.module))"#, &[""]),
+            (r#"file(format("%[1]s/../shared/x.json", path.module))"#, &[""]),
+            (r#". "$DIR/../lib.sh""#, &[""]),
             ("dirname(path.module)", &[""]),
             ("cd ../.. && sh tools/x.sh", &[""]),
             ("merge(local.all...) # and so on... for 1..3", &[]),
