@@ -8,10 +8,12 @@ use super::job::Job;
 use super::state::open_apart;
 use crate::artifacts::log::StageLog;
 use crate::artifacts::remove;
+use crate::azure;
 use crate::domain::backend::Backend;
 use crate::domain::lock::Remedy;
 use crate::domain::stage::StageName;
 use crate::domain::transition::Event;
+use crate::service::rehearsals;
 use crate::terraform::state::StateFile;
 use crate::terraform::{Binary, Session};
 
@@ -21,6 +23,9 @@ pub async fn perform(job: &Job) -> Result<()> {
     let outcome = attempt(job, remedy, &StageLog::resume(&job.files, StageName::Apply)?).await;
     let worked = outcome.is_ok();
     let notice = outcome.map_or_else(|error| job.masker.mask(&format!("That did not work: {error:#}")), String::from);
+    if !worked && *remedy == Remedy::PushState && job.run.is_rehearsed() {
+        rehearsals::note_unsaved_state(&job.app, &job.run).await?;
+    }
     job.conclude(Event::FinishRemedy { worked, notice }).await?;
     if worked && *remedy == Remedy::PushState {
         files::discard_errored_state(job).await?;
@@ -51,6 +56,7 @@ async fn attempt(job: &Job, remedy: &Remedy, log: &StageLog) -> Result<&'static 
             let file = job.files.errored_state();
             // The file goes only once the backend is known to hold it.
             let Some(errored) = StateFile::read(&file)? else { return Ok("The errored state was pushed.") };
+            free_rehearsal_state(job).await?;
             let terraform = open(job, log).await?;
             // A refusal is not taken for "pushed already": someone else may have written that serial.
             let readable = terraform.dir.join("pushed.tfstate");
@@ -62,6 +68,16 @@ async fn attempt(job: &Job, remedy: &Remedy, log: &StageLog) -> Result<&'static 
             "The errored state was pushed."
         }
     })
+}
+
+/// What kept Terraform from saving the state may have kept it from unlocking it, and nobody else has a rehearsal's.
+async fn free_rehearsal_state(job: &Job) -> Result<()> {
+    if job.run.is_rehearsed() && hindrance::inspect(job).await?.is_some_and(|blob| blob.lock.is_some()) {
+        let backend = job.app.store.read().await?.document::<Backend>(job.run.id).await?;
+        let backend = backend.context("the run has no backend on record")?;
+        azure::break_lease(&backend, &job.settings.apply_env(job.environment()?)).await?;
+    }
+    Ok(())
 }
 
 async fn open(job: &Job, log: &StageLog) -> Result<Session> {

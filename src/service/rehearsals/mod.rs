@@ -3,7 +3,7 @@
 mod removal;
 mod steps;
 
-pub use removal::finish;
+pub use removal::{finish, note_unsaved_state};
 pub use steps::steer;
 
 use jiff::Timestamp;

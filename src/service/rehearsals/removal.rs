@@ -71,6 +71,23 @@ fn has_failed_to_destroy(run: &Run) -> bool {
     run.step == Some(Step::Destroy) && run.state.is_final() && !run.state.is_success()
 }
 
+/// After a failed push of the state that `run` could not save. Nothing can be destroyed until one works.
+pub async fn note_unsaved_state(app: &App, run: &Run) -> Result<()> {
+    let mut tx = app.store.write().await?;
+    let standing = tx.standing_rehearsals().await?;
+    let Some(mut rehearsal) = standing.into_iter().find(|it| it.environment() == run.environment) else {
+        return Ok(());
+    };
+    tell(&mut tx, &rehearsal, run).await?;
+    let problem = format!("Run {} could not save the state of the stack {}.", run.id, run.stack.name);
+    if rehearsal.is_wanted() {
+        rehearsal.end(problem.clone());
+    }
+    rehearsal.problem = Some(format!("{problem} That is tried again; the run's page says what is in the way."));
+    save(&mut tx, &rehearsal).await?;
+    Ok(tx.commit().await?)
+}
+
 /// Records how the deletion of its states went.
 pub async fn finish(app: &App, id: i64, deleted: Result<(), String>) -> Result<()> {
     let mut tx = app.store.write().await?;

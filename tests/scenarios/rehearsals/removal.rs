@@ -89,3 +89,32 @@ async fn an_apply_that_is_cut_off_leaves_a_doubt_that_only_an_admin_clears() {
     world.user("admin").post("/api/v1/rehearsals/1/clear", json!({})).await.ok();
     assert_eq!(all(&world).await[0]["phase"], "gone");
 }
+
+#[tokio::test]
+async fn a_state_that_could_not_be_saved_is_told_of_and_pushed_past_its_lease() {
+    let mut world = in_azure().await;
+    let url = world.probe().url("news");
+    world.set("notify", json!([{ "url": url, "secret": "signing-secret", "events": ["rehearsal_left"] }]));
+    world.push(plans("")).await;
+    let pull = world.open_pull(Files::one("plans/more.tf", &world.probe().resource("more"))).await;
+    world.probe().hold("more");
+    rehearse(&world, &pull, false).await;
+    world.probe().reached("more").await;
+    let (cloud, blob) = (world.setup.cloud(), format!("{}/tfstate/rehearsal-r001/plans.tfstate", state_account()));
+    cloud.blobs().lease(&blob, "break").await.unwrap();
+    cloud.blobs().lease(&blob, "acquire").await.unwrap();
+    world.probe().release("more");
+    let run = until("the apply to end", async || world.api.runs("state=interrupted").await.pop()).await;
+
+    // The daemon's own push comes only after a pause.
+    cloud.set_storage_down(true);
+    world.user("admin").act(&run, "push-state").await.ok();
+    assert_contains(&world.probe().reached("news").await, "rehearsal_left");
+    assert_contains(all(&world).await[0]["problem"].as_str().unwrap(), "could not save the state");
+    checks_show(&world, &pull, &[("", "error")]).await;
+
+    cloud.set_storage_down(false);
+    comes_to(&world, "r001", "doubtful").await;
+    assert_eq!(world.api.runs("kind=destroy&state=applied").await[0].counts(), (0, 0, 1));
+    assert!(world.setup.state_blobs().await.is_empty());
+}
