@@ -80,7 +80,10 @@ pub(super) async fn check(db: &mut Db, asked: &Run, order: Order) -> Result<(Run
             let others = db.deployments(asked.repo()).await?;
             let mut standing =
                 others.iter().filter_map(Deployment::basis).filter(|it| it.environment == asked.environment);
-            match (standing.find(|other| other.stack.needs(&asked.stack)), deployment.basis()) {
+            let is_in_the_way = |other: &&Run| {
+                other.stack.needs(&asked.stack) || other.stack.parent.as_ref() == Some(&asked.stack.name)
+            };
+            match (standing.find(is_in_the_way), deployment.basis()) {
                 (Some(other), _) => refuse(&format!("is needed by {}; destroy or deploy that first", other.stack.name)),
                 _ if asked.stack.is_bootstrap() => refuse("holds the other stacks' states, and is never destroyed so"),
                 (None, Some(basis)) => Ok((RunKind::Destroy, basis.clone())),

@@ -6,6 +6,7 @@ use super::lifecycle::{advance, report};
 use super::{App, Error, Result};
 use crate::config::Repo;
 use crate::domain::audit::{AuditEntry, DAEMON};
+use crate::domain::generator::Generator;
 use crate::domain::graph;
 use crate::domain::revision::{Hint, Revision, Source, Standing};
 use crate::domain::run::{Cause, Failure, Run, RunKind, RunState, Slot};
@@ -65,7 +66,10 @@ async fn plan_touched(
     before: &[Stack],
 ) -> Result<()> {
     // Generated stacks are known only from their parent's last run.
-    let is_kept = |child: &&Stack| child.parent.as_ref().is_some_and(|name| stacks.iter().any(|it| it.name == *name));
+    let may_be_parent = |stack: &Stack| matches!(stack.generator, Some(Generator::Command(_)));
+    let is_kept = |child: &&Stack| {
+        child.parent.as_ref().is_some_and(|name| stacks.iter().any(|it| it.name == *name && may_be_parent(it)))
+    };
     let children: Vec<_> = before.iter().filter(is_kept).cloned().collect();
     tx.save_stacks(revision.id, &[&stacks[..], &children].concat()).await?;
 
@@ -79,6 +83,8 @@ async fn plan_touched(
             |stack: &Stack| deployed.get(&(name, &stack.name)).filter(|it| it.is_at_rest()).map(|it| &it.latest);
         let is_untouched = |stack: &Stack| match revision.source.pull {
             Some(_) => targeted.get(&stack.name).is_some_and(|target| stack.is_unchanged_from(target, name)),
+            // The commit before had no record of its stacks to hand on.
+            None if may_be_parent(stack) && !targeted.contains_key(&stack.name) => false,
             None => {
                 let mut own = children.iter().filter(|child| child.parent.as_ref() == Some(&stack.name));
                 let is_same = |run: &Run| {

@@ -44,6 +44,14 @@ pub async fn render(job: &Job, generator: &Generator, rules: &Rules, log: StageL
         }
         Generator::Command(recipe) => (by_command(job, recipe, &log).await?, recipe.render.join(" ")),
     };
+    if let (Rendered::Module(_), Generator::Command(Recipe { part: None, .. })) = (&rendered, generator)
+        && job.run.kind == RunKind::Deploy
+    {
+        // If it was a CDK app until now, its stacks are orphans.
+        let mut tx = job.app.store.write().await?;
+        revisions::add_stacks(&mut tx, &job.run, Vec::new()).await?;
+        tx.commit().await?;
+    }
     if let Rendered::Module(Some(notice)) = &rendered {
         let notice = job.masker.mask_printable(notice);
         log.line(&notice)?;
@@ -64,14 +72,15 @@ pub async fn after_init(job: &Job, flavor: Flavor, rules: &Rules) -> Result<()> 
 pub async fn hand_over(job: &Job, stacks: Vec<Stack>) -> Result<()> {
     let names: Vec<_> = stacks.iter().map(|stack| stack.name.as_str()).collect();
     let notice = Some(match names.as_slice() {
+        _ if job.run.kind == RunKind::Destroy => "A CDK app has no resources of its own.".into(),
         [] => "This CDK app has no stacks.".into(),
         _ => format!("This CDK app's stacks have runs of their own: {}.", names.join(", ")),
     });
     let mut tx = job.app.store.write().await?;
     match job.run.kind {
         RunKind::Rehearsal => tx.save_document(job.run.id, &stacks).await?,
-        // Each has checks of its own, at the commit that it has applied.
-        RunKind::Drift => {}
+        // Each is checked and destroyed by itself, at the commit that it has applied.
+        RunKind::Drift | RunKind::Destroy => {}
         _ => revisions::add_stacks(&mut tx, &job.run, stacks).await?,
     }
     advance(&mut tx, job.run.id, Event::FindNoChanges { notice }, DAEMON).await?;

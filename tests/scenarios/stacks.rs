@@ -1,7 +1,5 @@
 //! Many stacks: their order, their inputs, and which of them a change touches.
 
-use serde_json::Value;
-
 use crate::harness::*;
 
 async fn stacks_planned(world: &World, commit: &Commit) -> Vec<String> {
@@ -111,7 +109,5 @@ async fn a_deleted_stack_is_an_orphan_until_its_destruction_is_approved() {
     assert_eq!((&*destroy.kind, destroy.counts()), ("destroy", (0, 0, 1)));
     world.api.apply(&destroy).await;
     assert_lacks(&world.local_state("app").unwrap(), "terraform_data");
-    let listed: Value = world.api.get("/api/v1/stacks").await.json();
-    let orphans: Vec<_> = listed["stacks"].as_array().unwrap().iter().filter(|it| it["orphaned"] == true).collect();
-    assert_eq!(orphans.iter().map(|it| &it["stack"]).collect::<Vec<_>>(), ["net"]);
+    assert_eq!(world.api.orphans().await, ["net"]);
 }

@@ -81,3 +81,39 @@ async fn a_cdk_stacks_pinned_module_is_cached_like_any_other() {
     let again = world.reaches(&world.api.act(&run, "replan").await.json::<Run>(), "awaiting_approval").await;
     assert_contains(&world.api.log(&again).await, "from the cache: lib");
 }
+
+/// The least that passes for a CDK app, with the one stack `web`.
+const BARE_APP: &str = r#"
+mkdir -p cdktf.out/web
+echo '{ "resource": { "terraform_data": { "it": {} } } }' >cdktf.out/web/cdk.tf.json
+echo '{ "stacks": { "web": { "workingDirectory": "web", "synthesizedStackPath": "web/cdk.tf.json" } } }' \
+  >cdktf.out/manifest.json
+"#;
+
+#[tokio::test]
+async fn an_apps_stacks_are_orphans_exactly_when_it_no_longer_makes_them() {
+    let world = allowing_commands().await.environment("approvals", 0).start().await;
+    let orphans_after = async |files: Files| {
+        world.github().shows(&world.push(files).await, "plangate", "success").await;
+        world.api.orphans().await
+    };
+    let entry = |name: &str| format!("[[stack]]\ndir = '{name}'\nrender = ['sh', 'app.sh']\n");
+    let layout = || Files::one("plangate.toml", &["gone", "plain", "script"].map(entry).concat());
+    let apps = Files::one("gone/app.sh", BARE_APP).with("plain/app.sh", BARE_APP).with("script/app.sh", BARE_APP);
+    assert!(orphans_after(layout().and(apps)).await.is_empty());
+
+    world.reaches(world.push(Files::one("plangate.toml", "broken")).await.stack("settings"), "failed").await;
+    assert!(orphans_after(layout()).await.is_empty());
+
+    let changed = Files::one("plangate.toml", &(entry("script") + "[[stack]]\ndir = 'plain'\n"))
+        .with("script/app.sh", "echo 'locals {}' >main.tf")
+        .and(Files::stack("plain", ""));
+    assert_eq!(orphans_after(changed).await, ["gone", "gone-web", "plain-web", "script-web"]);
+
+    let (app, web) = (world.api.runs("stack=gone").await.remove(0), world.api.runs("stack=gone-web").await.remove(0));
+    assert_contains(&world.api.act(&app, "destroy").await.refused(409), "is needed by gone-web");
+    world.reaches(&world.api.act(&web, "destroy").await.json::<Run>(), "applied").await;
+    world.reaches(&world.api.act(&app, "destroy").await.json::<Run>(), "no_changes").await;
+    assert_eq!(world.api.runs("kind=destroy").await.len(), 2);
+    assert_eq!(world.api.orphans().await, ["plain-web", "script-web"]);
+}

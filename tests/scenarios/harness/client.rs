@@ -76,6 +76,14 @@ impl Client {
         self.runs(&format!("commit={}", commit.sha)).await
     }
 
+    pub async fn orphans(&self) -> Vec<String> {
+        let listed: Value = self.get("/api/v1/stacks").await.json();
+        let orphans = listed["stacks"].as_array().unwrap().iter().filter(|it| it["orphaned"] == true);
+        let mut names: Vec<String> = orphans.map(|it| it["stack"].as_str().unwrap().into()).collect();
+        names.sort();
+        names
+    }
+
     /// Waits for the run to be in the state, and fails at once if it ends in another.
     pub async fn reaches(&self, which: impl Into<Which>, state: &str) -> Run {
         let which = which.into();
