@@ -111,3 +111,35 @@ async fn a_deleted_stack_is_an_orphan_until_its_destruction_is_approved() {
     assert_lacks(&world.local_state("app").unwrap(), "terraform_data");
     assert_eq!(world.api.orphans().await, ["net"]);
 }
+
+#[tokio::test]
+async fn a_new_output_reaches_a_dependent_at_its_own_commit_when_the_upstream_is_behind_the_branch() {
+    let world = Setup::new().await.environment("approvals", 0).start().await;
+    let net = |name: &str| world.probe().resource(name) + &output(&format!("terraform_data.{name}.id"));
+    let app_follows = async |net: &Run| {
+        world.reaches(net, "applied").await;
+        let app = world.reaches(&world.api.runs("stack=app").await[0], "applied").await;
+        assert!(app.id > net.id);
+        app.commit
+    };
+    let first = world.push(layers(&net("one"))).await;
+    let applied = world.reaches(first.stack("net"), "applied").await;
+    app_follows(&applied).await;
+    let more = Files::one("app/more.tf", &resource("more")).with("net/more.tf", &resource("more"));
+    world.reaches(world.push(more).await.stack("app"), "applied").await;
+    let back: Run = world.api.act(&applied, "roll-back").await.json();
+    assert_eq!(app_follows(&back).await, first.sha);
+
+    std::fs::remove_file(world.local_state_file("net")).unwrap();
+    world.reaches(&world.api.act(&back, "check-drift").await.json::<Run>(), "planned").await;
+    assert_eq!(app_follows(&world.api.act(&back, "repair").await.json()).await, first.sha);
+
+    // With `app` as it was rolled back, only `net` is touched.
+    world.repo().git(&["rm", "-q", "app/more.tf"]);
+    world.probe().hold("two");
+    let held = world.reaches(world.push(Files::one("net/main.tf", &net("two"))).await.stack("net"), "applying").await;
+    world.probe().reached("two").await;
+    world.reaches(world.push(Files::one("plangate.toml", "broken")).await.stack("settings"), "failed").await;
+    world.probe().release("two");
+    app_follows(&held).await;
+}
