@@ -82,7 +82,7 @@ impl DataDir {
         [state.clone(), state.with_extension("tfstate.backup"), lock]
     }
 
-    /// Deploys of a stack share one path, since `abspath()` puts it into plans. Other runs never wait for that path.
+    /// Deploys of a stack share one path, since `abspath()` puts it into plans. Drift checks borrow it.
     pub fn workspace(&self, run: &Run) -> Workspace {
         if run.is_deploy() {
             return self.stable_workspace(&run.slot());

@@ -168,9 +168,9 @@ impl Dispatcher {
     async fn take(&mut self, step: Step, run: &Run, settings: &Arc<Settings>) -> service::Result<()> {
         let (slot, is_drift) = (Some(run.slot()), run.kind == RunKind::Drift);
         let occupant = self.tasks.values().find(|task| task.slot == slot);
-        let is_free = !run.is_deploy() || occupant.is_none();
-        // A drift check borrows its stack's path when it can, or `abspath()` would look like drift.
-        let slot = slot.filter(|_| run.is_deploy() || (is_drift && occupant.is_none()));
+        // A drift check needs its stack's path too, or `abspath()` would look like drift.
+        let slot = slot.filter(|_| run.is_deploy() || is_drift);
+        let is_free = slot.is_none() || occupant.is_none();
         let busy = || self.tasks.values().filter(|task| task.work.takes_a_worker());
         let has_room = !self.is_full
             && busy().count() < settings.workers

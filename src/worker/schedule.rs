@@ -168,3 +168,32 @@ impl<'a> Schedule<'a> {
         Ok(siblings.iter().filter(comes_first).collect())
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::domain::run::RunKind::{Deploy, Drift, Pull};
+    use crate::domain::run::RunState::{Applied, Applying, Planning, Queued, Waiting};
+    use crate::domain::run::sample;
+
+    #[test]
+    fn people_go_before_drift_checks_and_repositories_take_turns() {
+        let queued = |repo| (repo, Deploy, Queued);
+        for (why, runs, expected) in [
+            ("checks last", vec![("a", Drift, Queued), ("b", Drift, Queued), ("a", Pull, Queued)], vec![2, 0, 1]),
+            ("approved first", vec![("a", Deploy, Applied), queued("a"), ("a", Deploy, Applying)], vec![2, 1, 0]),
+            ("in turn", ["a", "a", "a", "b", "b"].map(queued).into(), vec![0, 3, 1, 4, 2]),
+            ("work under way is a turn", vec![("a", Deploy, Planning), queued("a"), queued("b")], vec![2, 0, 1]),
+            ("waiting is none", vec![("a", Deploy, Waiting), queued("a"), queued("b")], vec![0, 1, 2]),
+        ] {
+            let make = |(id, (repo, kind, state)): (i64, (&str, _, _))| {
+                let mut run = sample(id, kind, "plans", state);
+                (run.kind, run.revision.source.repo) = (kind, repo.into());
+                run
+            };
+            let runs: Vec<_> = (0..).zip(runs).map(make).collect();
+            let order: Vec<_> = in_turn(&runs, |run| run.state == Planning).iter().map(|run| run.id.0).collect();
+            assert_eq!(order, expected, "{why}");
+        }
+    }
+}

@@ -117,3 +117,15 @@ async fn a_tag_changed_by_hand_is_found_told_once_and_repaired() {
     assert_eq!(news.len(), 2);
     assert_contains(&news[1], "drift_cleared");
 }
+
+#[tokio::test]
+async fn a_drift_check_beside_a_deploy_sees_no_drift_in_its_own_path() {
+    let world = Setup::new().await.watch_terraform().start().await;
+    let deployed =
+        world.deploy(plans("resource \"terraform_data\" \"here\" {\n  input = abspath(path.root)\n}\n")).await;
+    world.probe().hold("before-plan");
+    world.reaches(&world.push(Files::one("plans/more.tf", &resource("more"))).await, "planning").await;
+    let check: Run = world.api.act(&deployed, "check-drift").await.json();
+    world.probe().release("before-plan");
+    world.reaches(&check, "no_changes").await;
+}
