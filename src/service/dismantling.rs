@@ -31,9 +31,7 @@ pub async fn destroy_next(app: &App, who: &Identity, repo: &str, with_bootstrap:
     for deployment in &deployments {
         // A CDK app has runs, but only its stacks have states.
         let has_state = deployment.attempted.is_some() || tx.binding(&deployment.latest.slot()).await?.is_some();
-        // After an apply that failed, only its own code is sure to know all that exists.
-        let newest = deployment.settled.iter().chain(&deployment.attempted).max_by_key(|run| run.id);
-        standing.extend(newest.filter(|run| has_state && (with_bootstrap || !run.stack.is_bootstrap())));
+        standing.extend(deployment.basis().filter(|run| has_state && (with_bootstrap || !run.stack.is_bootstrap())));
     }
     let stacks: Vec<_> = standing.iter().map(|run| run.stack.clone()).collect();
     let is_needed = |run: &Run| stacks.iter().any(|it| graph::upstream(it, &stacks).contains(run.stack.name.as_str()));

@@ -30,9 +30,9 @@ impl Deployment {
         self.settled.as_ref().is_some_and(|settled| settled.id == self.latest.id)
     }
 
-    /// The run whose code best describes what exists.
+    /// The run whose code best describes what exists. After an apply that failed, only its own is sure to know it all.
     pub fn basis(&self) -> Option<&Run> {
-        self.settled.as_ref().or(self.attempted.as_ref())
+        self.settled.iter().chain(&self.attempted).max_by_key(|run| run.id)
     }
 
     /// None if its latest run was replaced while it was being read; the next look has the successor.

@@ -29,8 +29,9 @@ pub async fn gather(job: &Job) -> Result<Gathered> {
         if let Some(chosen) = db.document(run.id).await? {
             return Ok(Gathered::Ready(chosen));
         }
-        let deployed = db.deployment(&run.slot()).await?.and_then(|it| it.basis().map(|basis| basis.id));
-        let inputs = db.document(deployed.context("the stack is not deployed")?).await?;
+        let deployed = db.deployment(&run.slot()).await?;
+        let basis = deployed.and_then(|it| if run.kind == RunKind::Drift { it.settled } else { it.basis().cloned() });
+        let inputs = db.document(basis.context("the stack is not deployed")?.id).await?;
         return Ok(Gathered::Ready(inputs.unwrap_or_default()));
     }
     for (variable, OutputName { stack, output }) in &run.stack.inputs {

@@ -100,13 +100,17 @@ async fn a_deleted_stack_is_an_orphan_until_its_destruction_is_approved() {
     let commit = world.push(layers(&output("\"one\""))).await;
     let (net, app) = (world.api.apply(commit.stack("net")).await, world.api.apply(commit.stack("app")).await);
     assert_contains(&world.api.act(&app, "destroy").await.refused(409), "not an orphan");
+    let broken = world.probe().resource("half").replace(&world.probe().call("half"), "false");
+    let half = world.push(Files::one("app/half.tf", &broken)).await;
+    world.api.approve(&world.reaches(half.stack("app"), "awaiting_approval").await).await.ok();
+    world.reaches(half.stack("app"), "failed").await;
 
     world.repo().git(&["rm", "-rq", "app", "net", "plangate.toml"]);
     world.propose(plans(&resource("web"))).await;
     assert_contains(&world.session("viewer").await.get("/").await.text, "orphaned");
     assert_contains(&world.api.act(&net, "destroy").await.refused(409), "is needed by app");
     let destroy = world.reaches(&world.api.act(&app, "destroy").await.json::<Run>(), "awaiting_approval").await;
-    assert_eq!((&*destroy.kind, destroy.counts()), ("destroy", (0, 0, 1)));
+    assert_eq!((&*destroy.kind, &destroy.commit, destroy.counts()), ("destroy", &half.sha, (0, 0, 2)));
     world.api.apply(&destroy).await;
     assert_lacks(&world.local_state("app").unwrap(), "terraform_data");
     assert_eq!(world.api.orphans().await, ["net"]);
