@@ -2,7 +2,7 @@ TARGET_DIR := $(or $(CARGO_TARGET_DIR),target)
 SCRIPTS := $(wildcard scripts/* examples/*/scripts/*) .ci/run
 
 # The scenarios that run a second time, on PostgreSQL.
-ON_POSTGRES := api:: approvals:: deploys:: statuses:: webhooks::
+ON_POSTGRES := api:: approvals:: deploys:: environments:: limits:: statuses:: webhooks::
 
 .PHONY: bench bench-page chaos check-package help demo test
 

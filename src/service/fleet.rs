@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::sync::Mutex;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, bail, ensure};
 
 use super::App;
 use super::app::locked;
@@ -73,24 +73,24 @@ impl Fleet {
     }
 
     pub async fn join(&self, app: &App) -> Result<()> {
+        let has_claims = app.store.read().await?.claims().await?.values().any(|claim| claim.node == self.id);
+        if has_claims && !app.settings().node.worker {
+            // They are from when it was a worker, and its heartbeat would keep them for ever.
+            declare_dead(app, &self.describe(app), i64::MAX).await?;
+        }
         let mut tx = app.store.write().await?;
         ensure!(
             !app.data.database().exists(),
             "{} is this installation's database so far; move it to PostgreSQL with `plangate migrate`",
             app.data.database().display()
         );
-        match &self.storage {
-            Some(storage) if app.settings().node.worker => share_key(&mut tx, storage, &app.data).await?,
-            Some(_) => {}
-            None => {
-                let other = tx.nodes().await?.into_iter().find(|(node, _)| node.id != self.id);
-                let name = other.map(|(node, _)| node.name);
-                ensure!(
-                    name.is_none(),
-                    "the node {} uses this database too; several nodes need [storage]",
-                    name.unwrap_or_default()
-                );
-            }
+        if self.storage.is_none()
+            && let Some((other, _)) = tx.nodes().await?.into_iter().find(|(node, _)| node.id != self.id)
+        {
+            bail!("the node {} uses this database too; several nodes need [storage]", other.name);
+        }
+        if app.settings().node.worker {
+            share_key(&mut tx, self.storage.as_ref(), &app.data).await?;
         }
         tx.add_node(&self.describe(app)).await?;
         tx.commit().await
@@ -116,11 +116,20 @@ pub fn host_name() -> String {
     rustix::system::uname().nodename().to_string_lossy().into()
 }
 
-/// Makes the first worker's key every worker's.
-pub(super) async fn share_key(tx: &mut Tx, storage: &Storage, data: &DataDir) -> Result<()> {
-    let (key, purpose) = (storage.key()?, "installation");
-    let agreed = tx.agree_on_key(&hex::encode(key.encrypt(purpose, data.key_bytes()?)?)).await?;
-    let bytes = key.decrypt(purpose, hex::decode(agreed)?).ok();
+/// Makes the installation's key every worker's. Without storage, it only notes which key that is.
+pub(super) async fn share_key(tx: &mut Tx, storage: Option<&Storage>, data: &DataDir) -> Result<()> {
+    const SEALED: &str = "installation";
+    const MARK: &str = "mark";
+    let own_mark = data.key()?.digest(MARK.as_bytes());
+    let Some(storage) = storage else { return tx.set_shared_key(MARK, &own_mark).await };
+    let Some(sealed) = tx.shared_key(SEALED).await? else {
+        ensure!(
+            tx.shared_key(MARK).await?.is_none_or(|mark| mark == own_mark),
+            "the node that has used this database so far has the installation's key; start it with [storage] first"
+        );
+        return tx.set_shared_key(SEALED, &hex::encode(storage.key()?.encrypt(SEALED, data.key_bytes()?)?)).await;
+    };
+    let bytes = storage.key()?.decrypt(SEALED, hex::decode(sealed)?).ok();
     data.adopt_key(
         &bytes.context("storage.key is not the one that this fleet began with; every worker needs that one")?,
     )

@@ -39,6 +39,9 @@ pub async fn unready(app: &App) -> Option<&'static str> {
     if app.shutdown.is_cancelled() {
         return Some("this node is stopping");
     }
+    if app.store.is_stuck() {
+        return Some("a write to the database hangs");
+    }
     let written = in_time(async { app.store.read().await?.try_writing().await }).await;
     written.is_none().then_some("the database does not take writes")
 }

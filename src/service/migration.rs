@@ -7,9 +7,11 @@ use anyhow::{Context, Result, ensure};
 use super::{App, fleet};
 use crate::artifacts::DataDir;
 use crate::config::Settings;
-use crate::domain::run::Run;
+use crate::domain::node::Placement;
+use crate::domain::run::{Run, Slot};
+use crate::domain::stack::BOOTSTRAP;
 use crate::storage::Storage;
-use crate::store::Store;
+use crate::store::{Store, Tx};
 
 /// Gives the number of rows. Until it has succeeded, PostgreSQL is empty and SQLite is as it was.
 pub async fn migrate(settings: &Settings) -> Result<usize> {
@@ -46,9 +48,8 @@ pub async fn migrate(settings: &Settings) -> Result<usize> {
     }
     let mut tx = new.write().await?;
     let rows = tx.copy_from(&mut old.read().await?).await?;
-    if let Some(storage) = &storage {
-        fleet::share_key(&mut tx, storage, &data).await?;
-    }
+    fleet::share_key(&mut tx, storage.as_ref(), &data).await?;
+    place_bootstraps(&mut tx, settings, &data).await?;
     tx.commit().await?;
     old.close().await;
     fs::rename(&file, file.with_added_extension("migrated"))?;
@@ -56,4 +57,20 @@ pub async fn migrate(settings: &Settings) -> Result<usize> {
         data.runs_with_files().into_iter().try_for_each(|run| data.files(run).expire())?;
     }
     Ok(rows)
+}
+
+/// A bootstrap's state that has not moved is on this disk alone, which other nodes must know.
+async fn place_bootstraps(tx: &mut Tx, settings: &Settings, data: &DataDir) -> Result<()> {
+    let host = fleet::host_name();
+    let name = settings.node.name.clone().unwrap_or(host.clone());
+    let here = Placement { node: data.node_id()?, name, host, is_lost: false };
+    for repo in &settings.repos {
+        for environment in &repo.environments {
+            let slot = Slot { repo: repo.name.clone(), environment: environment.name.clone(), stack: BOOTSTRAP.into() };
+            if let Some(attempt) = tx.last_attempt(&slot).await? {
+                tx.save_document(attempt, &here).await?;
+            }
+        }
+    }
+    Ok(())
 }

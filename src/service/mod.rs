@@ -59,6 +59,10 @@ impl From<Refusal> for Error {
     }
 }
 
+pub fn is_database_outage(error: &anyhow::Error) -> bool {
+    crate::store::is_outage(if let Some(Error::Internal(inner)) = error.downcast_ref() { inner } else { error })
+}
+
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
 const MAX_REASON: usize = 1000;

@@ -27,7 +27,7 @@ mod transfer;
 use std::ops::{Deref, DerefMut};
 use std::path::Path;
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
 use jiff::Timestamp;
@@ -44,16 +44,20 @@ pub use deployments::Deployment;
 pub use details::Document;
 pub use figures::{Backlog, Figures, STAGE_BUCKETS};
 pub use outbox::{Channel, CommentDue, Message};
+pub use postgres::is_outage;
 pub use runs::RunFilter;
 pub use state::Bootstrap;
 
 const SQLITE_SETUP: &str = "PRAGMA busy_timeout = 10000; PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL";
+
+const LONGEST_TURN: Duration = Duration::from_secs(30);
 
 #[derive(Clone)]
 pub struct Store {
     pool: AnyPool,
     /// Writers queue here in turn; left to SQLite, they would sleep and retry.
     writer: Arc<Mutex<()>>,
+    last_turn: watch::Sender<Instant>,
     commits: watch::Sender<()>,
     intake: intake::Intake,
 }
@@ -74,7 +78,13 @@ impl Store {
         let pool =
             pool.acquire_timeout(Duration::from_secs(10)).connect(&url).await.context("cannot open the database")?;
         sqlx::migrate!("src/store/migrations").run(&pool).await.context("cannot bring the database up to date")?;
-        Ok(Self { pool, writer: Arc::default(), commits: watch::Sender::new(()), intake: Default::default() })
+        Ok(Self {
+            pool,
+            writer: Arc::default(),
+            last_turn: watch::Sender::new(Instant::now()),
+            commits: watch::Sender::new(()),
+            intake: Default::default(),
+        })
     }
 
     pub async fn read(&self) -> Result<Db> {
@@ -84,12 +94,18 @@ impl Store {
     /// Begins a transaction. They run one at a time, so what it reads stays true until it commits.
     pub async fn write(&self) -> Result<Tx> {
         let turn = self.writer.clone().lock_owned().await;
+        self.last_turn.send_replace(Instant::now());
         let db = Db(Link::Transaction(self.pool.begin().await?));
         let mut tx = Tx { db, now: Timestamp::now(), commits: self.commits.clone(), _turn: turn };
         // Writing first takes the database's own lock, which keeps other processes out too.
         tx.next_id("transactions").await?;
         tx.pass_fence().await?;
         Ok(tx)
+    }
+
+    /// Whether a transaction holds up all others, as one does whose connection hangs. Reads would not show it.
+    pub fn is_stuck(&self) -> bool {
+        self.writer.try_lock().is_err() && self.last_turn.borrow().elapsed() > LONGEST_TURN
     }
 
     /// SQLite then leaves one file, with all that was committed.

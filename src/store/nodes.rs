@@ -40,10 +40,15 @@ impl Tx {
         Ok(query.execute(self.link()).await?.rows_affected() > 0)
     }
 
-    /// The first one offered is everybody's.
-    pub async fn agree_on_key(&mut self, offer: &str) -> Result<String> {
-        let sql = "INSERT INTO shared_keys (name, body) VALUES ('installation', $1)
-                   ON CONFLICT (name) DO UPDATE SET name = excluded.name RETURNING body";
-        Ok(sqlx::query_scalar(sql).bind(offer).fetch_one(self.link()).await?)
+    pub async fn shared_key(&mut self, name: &str) -> Result<Option<String>> {
+        let query = sqlx::query_scalar("SELECT body FROM shared_keys WHERE name = $1").bind(name);
+        Ok(query.fetch_optional(self.link()).await?)
+    }
+
+    pub async fn set_shared_key(&mut self, name: &str, body: &str) -> Result<()> {
+        let sql = "INSERT INTO shared_keys (name, body) VALUES ($1, $2)
+                   ON CONFLICT (name) DO UPDATE SET body = excluded.body";
+        sqlx::query(sql).bind(name).bind(body).execute(self.link()).await?;
+        Ok(())
     }
 }

@@ -33,7 +33,7 @@ pub struct CommentDue {
     states: String,
 }
 
-#[derive(Debug)]
+#[derive(Debug, Clone)]
 pub struct Message {
     pub(super) subject: String,
     pub repo: String,
@@ -132,6 +132,13 @@ impl Tx {
     /// Leaves the row unsent if a newer message has replaced this one meanwhile.
     pub async fn mark_sent(&mut self, message: &Message) -> Result<()> {
         let query = sqlx::query("UPDATE outbox SET sent = 1 WHERE subject = $1 AND body = $2");
+        query.bind(&message.subject).bind(&message.body).execute(self.link()).await?;
+        Ok(())
+    }
+
+    /// Whatever has replaced this message, if anything has.
+    pub async fn send_again(&mut self, message: &Message) -> Result<()> {
+        let query = sqlx::query("UPDATE outbox SET sent = 0 WHERE subject = $1 AND body <> $2");
         query.bind(&message.subject).bind(&message.body).execute(self.link()).await?;
         Ok(())
     }

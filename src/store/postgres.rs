@@ -1,4 +1,4 @@
-//! What only PostgreSQL needs: word of other nodes' commits.
+//! What only PostgreSQL needs: word of other nodes' commits, and of its own outages.
 
 use std::time::Duration;
 
@@ -43,4 +43,16 @@ impl Tx {
         }
         Ok(())
     }
+}
+
+/// Whether the database could not be reached, so that trying again may help.
+pub fn is_outage(error: &anyhow::Error) -> bool {
+    error.chain().filter_map(|cause| cause.downcast_ref()).any(|cause| match cause {
+        sqlx::Error::Io(_) | sqlx::Error::PoolTimedOut => true,
+        // A broken connection, a server that is stopping or starting, or a standby after a failover.
+        sqlx::Error::Database(error) => {
+            error.code().is_some_and(|code| ["08", "57P", "25006", "25P03"].iter().any(|it| code.starts_with(it)))
+        }
+        _ => false,
+    })
 }

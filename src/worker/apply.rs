@@ -41,6 +41,7 @@ async fn apply_bundle(job: &Job) -> Result<()> {
     let log = StageLog::create(&job.files, StageName::Apply)?;
     let terraform = match open(job, &log).await {
         Ok(terraform) => terraform,
+        Err(error) if service::is_database_outage(&error) => return Err(error),
         Err(error) if job.run.plan_used => {
             wait_blindly(job).await?;
             return job.conclude(interruption(job, format!("{error:#}")).await).await;
@@ -181,6 +182,7 @@ async fn judge(job: &Job, terraform: &Session, finished: Finished, log: &StageLo
     Ok(match finished.exit {
         Exit::Code(0) => match bootstrap::settle(job, &terraform.binary, log).await {
             Ok(()) => Event::FinishApply,
+            Err(error) if service::is_database_outage(&error) => return Err(error),
             Err(error) => Event::Fail(job.failure("The apply's state could not be moved", error)),
         },
         Exit::Code(1) if load(&mut job.app.store.read().await?, job.run.id).await?.stop_requested => Event::Stop,

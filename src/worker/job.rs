@@ -12,7 +12,7 @@ use super::fleet::files;
 use crate::artifacts::{RunFiles, Workspace};
 use crate::config::{Environment, Repo, Settings};
 use crate::domain::rehearsal;
-use crate::domain::run::{Failure, Run};
+use crate::domain::run::{Cause, Failure, Run, RunState};
 use crate::domain::transition::Event;
 use crate::git::Mirror;
 use crate::guard::grants;
@@ -106,9 +106,11 @@ impl Job {
 
     /// `error` as people may see it. GitHub is told `public`, unless the error says better.
     pub fn failure(&self, public: &str, error: anyhow::Error) -> Failure {
+        let is_outage = self.run.state == RunState::Planning && service::is_database_outage(&error);
         let failure =
             error.downcast().unwrap_or_else(|error: anyhow::Error| Failure::new(public, format!("{error:#}")));
-        Failure { message: self.masker.mask(&failure.message), ..failure }
+        let cause = failure.cause.or(is_outage.then_some(Cause::Outage));
+        Failure { message: self.masker.mask(&failure.message), cause, ..failure }
     }
 
     /// Records how the work ended, unless the run was cancelled or superseded first.

@@ -99,11 +99,16 @@ fn moved_on() -> Error {
 
 /// Another node that has the only copy of a first bootstrap's state, and whether it is running.
 pub async fn keeper_of_state(app: &App, settings: &Settings, run: &Run) -> Result<Option<(Placement, bool)>> {
-    let state = settings.environment(run.repo(), &run.environment).map(|environment| &environment.state);
-    let is_bootstrap = run.is_deploy() && run.stack.is_bootstrap() && matches!(state, Some(StateSetting::Bootstrap(_)));
-    let Some(fleet) = app.fleet.as_ref().filter(|_| is_bootstrap) else { return Ok(None) };
-    let mut db = app.store.read().await?;
-    let is_moved = db.bootstrap(run.repo(), &run.environment).await?.is_some_and(|bootstrap| bootstrap.moved);
+    let Some(fleet) = app.fleet.as_ref().filter(|_| run.is_deploy() && run.stack.is_bootstrap()) else {
+        return Ok(None);
+    };
+    let (mut db, environment) = (app.store.read().await?, settings.environment(run.repo(), &run.environment));
+    let is_moved = match (db.bootstrap(run.repo(), &run.environment).await?, environment.map(|it| &it.state)) {
+        (Some(bootstrap), _) => bootstrap.moved,
+        (None, Some(StateSetting::Bootstrap(_))) => false,
+        // The container may have been pinned after a first apply that did not finish.
+        (None, _) => db.binding(&run.slot()).await?.is_some(),
+    };
     let Some(attempt) = db.last_attempt(&run.slot()).await?.filter(|_| !is_moved) else { return Ok(None) };
     let Some(keeper) = db.document::<Placement>(attempt).await?.filter(|it| it.node != fleet.id) else {
         return Ok(None);

@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::Instant;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use tokio::time::{sleep, timeout};
 
 use crate::domain::node::NodeId;
@@ -40,6 +40,7 @@ pub async fn run(app: Arc<App>) -> Result<()> {
 
 impl Observer {
     async fn beat(&mut self, app: &App, fleet: &Fleet) -> Result<()> {
+        ensure!(!app.store.is_stuck(), "a write to the database hangs");
         if !app.store.read().await?.beat(&fleet.describe(app)).await? {
             tracing::warn!("this node was taken for dead, and joins again");
             fleet.join(app).await?;

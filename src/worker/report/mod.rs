@@ -17,7 +17,7 @@ use self::pace::Pace;
 use super::backoff;
 use crate::github::{ApiError, GitHub};
 use crate::service::App;
-use crate::store::{Channel, Message};
+use crate::store::{Channel, Message, Store};
 
 const LONGEST_RETRY: Duration = Duration::from_secs(120);
 const DATABASE_RETRY: Duration = Duration::from_secs(5);
@@ -43,6 +43,23 @@ struct Reporter {
     app: Arc<App>,
     writes: Pace,
     comments: Pace,
+}
+
+/// A status whose sending was cut off, as by losing the lead, may arrive after a newer one from the next leader. So the
+/// newest is sent once more.
+struct Doubt(Option<(Store, Message)>);
+
+impl Drop for Doubt {
+    fn drop(&mut self) {
+        let Some((store, message)) = self.0.take() else { return };
+        // A task of its own is outside the fence.
+        tokio::spawn(async move {
+            sleep(DATABASE_RETRY).await;
+            let mut tx = store.write().await?;
+            tx.send_again(&message).await?;
+            tx.commit().await
+        });
+    }
 }
 
 pub async fn run(app: Arc<App>) -> Result<()> {
@@ -73,7 +90,10 @@ impl Reporter {
             let early = Duration::try_from(message.due_at.duration_since(Timestamp::now())).unwrap_or_default();
             idle = idle.min(early.max(held));
             if idle.is_zero() {
+                let is_shared = channel == Channel::Status && self.app.fleet.is_some();
+                let mut doubt = Doubt(is_shared.then(|| (self.app.store.clone(), message.clone())));
                 self.send(channel, &message).await?;
+                doubt.0 = None;
                 break;
             }
         }

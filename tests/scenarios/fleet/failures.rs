@@ -97,3 +97,27 @@ async fn a_first_bootstraps_state_is_waited_for_on_the_node_that_has_it() {
     first.restart().await;
     assert_eq!(world.reaches(&run, "awaiting_approval").await.counts(), (1, 0, 1));
 }
+
+#[tokio::test]
+async fn a_plan_that_meets_a_restart_of_the_database_does_not_fail() {
+    let mut world = Setup::new().await.on_postgres().set("node.lease", "4s").watch_terraform().start().await;
+    world.probe().hold("before-show");
+    let commit = world.push(plans(&resource("app"))).await;
+    world.probe().reached("before-show").await;
+    world.setup.postgres.as_mut().unwrap().stop();
+    world.probe().release("before-show");
+    world.daemon.logs("cannot send a heartbeat").await;
+    world.setup.postgres.as_mut().unwrap().start();
+    world.reaches(&commit, "awaiting_approval").await;
+}
+
+#[tokio::test]
+async fn a_leader_that_comes_back_to_serve_only_the_web_gives_up_the_lead() {
+    let mut world = Setup::for_a_fleet().await.set("node.lease", "1h").start().await;
+    world.daemon.logs("this node leads").await;
+    world.daemon.kill();
+    world.set("node.worker", false);
+    world.restart().await;
+    let _worker = world.setup.node("worker", &[]).await;
+    world.propose(plans(&resource("app"))).await;
+}

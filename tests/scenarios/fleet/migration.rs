@@ -1,4 +1,4 @@
-//! From one node on SQLite to a fleet.
+//! From one node to a fleet.
 
 use super::STATE;
 use crate::harness::*;
@@ -36,4 +36,20 @@ async fn runs_logs_tokens_audit_and_a_waiting_plan_move_to_a_fleet() {
     world.api.apply(&waiting).await;
     assert_contains(&world.setup.blob_state(STATE).await.unwrap(), "\"new\"");
     assert_eq!(world.deploy(plans(&resource("newer"))).await.id, waiting.id + 1);
+}
+
+#[tokio::test]
+async fn one_node_on_postgresql_grows_into_a_fleet_and_keeps_its_key() {
+    let mut world =
+        Setup::new().await.azure().await.environment("state", Setup::pinned_state()).on_postgres().start().await;
+    let key = std::fs::read(world.data("fingerprint.key")).unwrap();
+    world.daemon.kill();
+    world.set("storage", world.setup.create_fleet_storage().await);
+    assert_contains(&world.setup.refused_node(&[]).await, "start it with [storage] first");
+
+    world.restart().await;
+    let second = world.setup.node("second", &[]).await;
+    for file in [world.data("fingerprint.key"), second.data("fingerprint.key")] {
+        assert_eq!(std::fs::read(file).unwrap(), key);
+    }
 }
