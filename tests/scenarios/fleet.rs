@@ -89,6 +89,17 @@ async fn statuses_are_posted_once_and_the_lead_passes_on() {
 }
 
 #[tokio::test]
+async fn a_stack_is_checked_for_drift_once_in_each_interval() {
+    let world = Setup::for_a_fleet().await.environment("drift_interval", "2s").start().await;
+    let _other = world.setup.node("other", &[]).await;
+    world.deploy(plans(&resource("app"))).await;
+    until("two checks", async || (world.api.runs("kind=drift&state=no_changes").await.len() > 1).then_some(())).await;
+    let sql = "SELECT created_at FROM runs WHERE kind = 'drift' ORDER BY id";
+    let starts: Vec<i64> = sqlx::query_scalar(sql).fetch_all(&world.database().await).await.unwrap();
+    assert!(starts.windows(2).all(|pair| pair[1] - pair[0] >= 2000), "{starts:?}");
+}
+
+#[tokio::test]
 async fn a_node_that_could_not_work_with_the_others_is_refused() {
     let setup = Setup::for_a_fleet().await;
     let _first = setup.node("first", &[]).await;
