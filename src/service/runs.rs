@@ -58,7 +58,8 @@ pub async fn document<D: Document>(app: &App, run: &Run) -> Result<Option<D>> {
 pub async fn log_files(app: &App, run: RunId) -> RunFiles {
     let Some(storage) = app.storage() else { return app.data.files(run) };
     let copy = app.data.fetched(run);
-    let problem = storage.fetch_logs(run, &copy).await.err().map(|error| format!("cannot fetch logs: {error:#}"));
+    let problem =
+        storage.fetch_logs(run, &copy).await.err().map(|error| format!("cannot fetch logs: {}", error.root_cause()));
     app.set_problem(None, "reading logs", problem);
     copy
 }

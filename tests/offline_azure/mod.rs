@@ -32,7 +32,7 @@ use resources::{ResourceId, Resources};
 const DOMAIN: &str = "cloud.test";
 const ARM_HOST: &str = "arm.cloud.test";
 const LOGIN_HOST: &str = "login.cloud.test";
-const BLOB_DOMAIN: &str = "blob.cloud.test";
+pub const BLOB_DOMAIN: &str = "blob.cloud.test";
 
 const CERTIFICATE_FILE: &str = "certificate.pem";
 const KEY_FILE: &str = "key.pem";

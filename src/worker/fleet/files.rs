@@ -74,7 +74,7 @@ async fn ship(job: &Job) -> Result<()> {
 }
 
 fn report<T>(job: &Job, outcome: Result<T>) -> Result<T> {
-    let problem = outcome.as_ref().err().map(|error| format!("cannot use [storage]: {error:#}"));
+    let problem = outcome.as_ref().err().map(|error| format!("cannot use [storage]: {}", error.root_cause()));
     job.app.set_problem(None, "fleet storage", problem);
     outcome
 }

@@ -29,6 +29,8 @@ async fn each_route_admits_its_roles_and_no_other() {
     world.reaches(&world.push(plans("broken {")).await, "failed").await;
     let document: Value = world.anonymous().get("/api/v1/openapi.json").await.json();
     let documented = document["paths"].as_object().unwrap().iter();
+    // Rehearsals have approvers of their own, and scenarios for them.
+    let documented = documented.filter(|(route, _)| !route.contains("/rehears"));
     let mut routes: Vec<_> = documented.map(|(route, methods)| (route.clone(), methods["post"].is_object())).collect();
     let actions = routes.iter().filter(|(route, is_post)| *is_post && route.contains("/runs/"));
     let actions: Vec<_> = actions.map(|(route, _)| (route.replace("/api/v1", ""), true)).collect();

@@ -5,6 +5,7 @@ use std::path::PathBuf;
 use serde_json::{Value, json};
 
 use super::{Client, Daemon, LISTENING, Scratch, Setup, plangate, state_account};
+use crate::offline_azure::BLOB_DOMAIN;
 
 pub const FLEET_CONTAINER: &str = "plangate";
 
@@ -26,7 +27,9 @@ impl Setup {
         self.cloud().create_container(&state_account(), FLEET_CONTAINER).await;
         let mut env = self.cloud().env();
         env.retain(|name, _| ["HTTPS_PROXY", "SSL_CERT_FILE", "ARM_ACCESS_KEY"].contains(&name.as_str()));
-        json!({ "account": state_account(), "container": FLEET_CONTAINER, "env": env, "key": "k".repeat(32) })
+        let (account, key) = (state_account(), "k".repeat(32));
+        let endpoint = format!("https://{account}.{BLOB_DOMAIN}");
+        json!({ "account": account, "container": FLEET_CONTAINER, "endpoint": endpoint, "env": env, "key": key })
     }
 
     /// A daemon with these settings, and `changes` to them, each by its path.
