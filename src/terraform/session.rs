@@ -61,7 +61,7 @@ impl Finished {
         let mut lines: Vec<_> = self.errors.iter().take(ERRORS_SHOWN).map(ToString::to_string).collect();
         match self.exit {
             _ if self.errors.len() > ERRORS_SHOWN => lines.push("More errors are in the log.".into()),
-            _ if !lines.is_empty() => {}
+            Exit::Code(_) if !lines.is_empty() => {}
             Exit::Code(code) => lines.push(format!("Terraform ended with status {code}; see the log")),
             Exit::Signal(signal) => lines.push(format!("Terraform was killed by signal {signal}")),
             Exit::Lost => lines.push(

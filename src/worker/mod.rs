@@ -14,7 +14,7 @@ mod lull;
 mod mirror;
 mod modules;
 mod names;
-mod notify;
+mod notifications;
 mod patience;
 mod plan;
 mod policies;

@@ -113,7 +113,7 @@ async fn odd_names_and_executable_bits_are_kept_and_reach_no_shell_but_a_link_ou
     fs::set_permissions(clone.join(dir).join("set\n up"), Permissions::from_mode(0o755)).unwrap();
     assert_contains(&world.api.log(&world.deploy(Files::default()).await).await, "run-as-committed");
 
-    symlink("../outside", clone.join("link")).unwrap();
+    symlink("../../outside", clone.join(dir).join("link")).unwrap();
     assert_contains(
         world.reaches(&world.push(Files::default()).await, "failed").await.error(),
         "leaves the repository",

@@ -68,8 +68,7 @@ async fn a_deleted_branch_is_reported_and_a_renamed_one_goes_on_where_it_was() {
 async fn the_apply_sees_odd_names_modes_links_and_line_endings_as_git_checks_them_out() {
     let world = World::start().await;
     let (repo, long) = (world.repo(), format!("plans/data/{0}/{0}", "n".repeat(200)));
-    let attributes =
-        "\u{feff}*.ps1 text eol=crlf\r\n*.auto text=auto eol=crlf\r\n*.raw eol=crlf binary\r\n*.id ident\r\n";
+    let attributes = "\u{feff}*.bat text\r\n*.ps1 text eol=crlf\r\n*.auto text=auto eol=crlf\r\n*.raw eol=crlf binary\r\n*.id ident\r\n";
     let mut files = plans(&running("./list.sh | diff - expected"))
         .with("plans/größe mit Lücke.tf", &resource("odd"))
         .with("plans/list.sh", "#!/bin/sh\n{ find -L data -type f -exec cksum {} +; find data -type l -o -type f -perm -100; } | LC_ALL=C sort\n")

@@ -26,7 +26,8 @@ async fn the_starter_repository_passes_the_check_and_plans() {
     let world = setup.start().await;
     let overrides = Files::one("plans/offline_override.tf", offline).with("bootstrap/offline_override.tf", offline);
     let commit = world.push(overrides).await;
-    assert_eq!(world.reaches(commit.stack("plans"), "awaiting_approval").await.counts(), (4, 0, 0));
+    assert_eq!(world.reaches(commit.stack("bootstrap"), "awaiting_approval").await.counts(), (3, 0, 0));
+    world.reaches(commit.stack("plans"), "waiting").await;
     assert_lacks(&world.repo().git(&["ls-files"]), "server.toml");
 }
 

@@ -10,7 +10,7 @@ use tokio::time::sleep;
 use crate::service::App;
 use crate::service::fleet::Fleet;
 use crate::store::{Duty, Token, fenced};
-use crate::worker::{drift, notify, report, retention, sync};
+use crate::worker::{drift, notifications, report, retention, sync};
 
 const RETRY: Duration = Duration::from_secs(1);
 /// A busy fleet commits many times a second.
@@ -36,8 +36,14 @@ pub async fn run(app: Arc<App>) -> Result<()> {
 
 async fn duties(app: &Arc<App>) -> Result<()> {
     let app = || app.clone();
-    tokio::try_join!(sync::run(app()), report::run(app()), drift::run(app()), notify::run(app()), retention::run(app()))
-        .map(drop)
+    tokio::try_join!(
+        sync::run(app()),
+        report::run(app()),
+        drift::run(app()),
+        notifications::run(app()),
+        retention::run(app())
+    )
+    .map(drop)
 }
 
 /// Asks after every commit. An outage of the database is the heartbeat's to report.
