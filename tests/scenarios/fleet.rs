@@ -78,6 +78,7 @@ async fn statuses_are_posted_once_and_the_lead_passes_on() {
     let mut leader = world.setup.node("leader", &[]).await;
     leader.daemon.logs("this node leads").await;
     let _others = [world.setup.node("second", &[]).await, world.setup.node("third", &[]).await];
+    world.repo().push(Files::one("README.md", "Words"));
     for name in ["before", "after"] {
         let pull = world.open_pull(plans(&resource(name))).await;
         let history = || world.github().history(&pull.head, "plangate");
