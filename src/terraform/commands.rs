@@ -11,12 +11,12 @@ use serde_json::{Map, Value};
 use super::outputs::OutputValues;
 use super::session::{Finished, Output, Session};
 use super::show::{self, Reduced};
-use super::state::{self, StateFile};
+use super::state::StateFile;
 use super::{sensitive, stream};
 use crate::artifacts::log::StageLog;
 use crate::process::Exit;
 
-const APPLY: &str = "apply";
+pub(super) const APPLY: &str = "apply";
 const GET: &str = "get";
 const PLAN: &str = "plan";
 
@@ -125,15 +125,6 @@ impl Session {
             process.interrupt()?;
         }
         following.await
-    }
-
-    /// A Terraform that cannot write `errored.tfstate` either prints the state.
-    pub fn keep_printed_state(&self, file: &Path) -> Result<()> {
-        let Ok(output) = File::open(self.process(APPLY).stdout()) else { return Ok(()) };
-        match state::printed_in(BufReader::new(output))? {
-            Some(state) if !file.exists() => Ok(fs::write(file, state)?),
-            _ => Ok(()),
-        }
     }
 
     pub async fn outputs(&self, log: &StageLog) -> Result<OutputValues> {

@@ -1,7 +1,8 @@
 //! The little that the daemon reads from a state.
 
 use std::collections::BTreeMap;
-use std::io::{BufRead, ErrorKind, Read};
+use std::fs::{self, File};
+use std::io::{BufRead, BufReader, ErrorKind, Read, Write};
 use std::path::Path;
 
 use anyhow::{Context, Result};
@@ -10,8 +11,12 @@ use serde::de::IgnoredAny;
 use serde_json::Value;
 use serde_json::value::RawValue;
 
+use super::commands::APPLY;
+use super::leftovers;
+use crate::process::Process;
+
 /// Where Terraform leaves a state that the backend would not take.
-pub const ERRORED: &str = "errored.tfstate";
+pub(super) const ERRORED: &str = "errored.tfstate";
 
 #[derive(Deserialize)]
 pub struct StateFile {
@@ -31,7 +36,7 @@ struct Output {
 impl StateFile {
     /// None for a missing or empty file.
     pub fn read(path: &Path) -> Result<Option<Self>> {
-        match std::fs::read(path) {
+        match fs::read(path) {
             Err(error) if error.kind() == ErrorKind::NotFound => Ok(None),
             Ok(bytes) if bytes.trim_ascii().is_empty() => Ok(None),
             bytes => {
@@ -54,8 +59,35 @@ impl StateFile {
     }
 }
 
+/// Keeps as `kept` the state that an apply in `dir` could not save. On a full disk Terraform leaves an empty or cut
+/// file, and prints the state.
+pub fn rescue(dir: &Path, processes: &Path, kept: &Path) -> Result<()> {
+    if is_whole(kept) {
+        return Ok(());
+    }
+    let left = dir.join(ERRORED);
+    let is_left = leftovers::is_plain(&left) && left.metadata().is_ok_and(|it| it.is_file() && it.len() > 0);
+    if !(is_left && is_whole(&left))
+        && let Ok(output) = File::open(Process::at(processes.join(APPLY)).stdout())
+        && let Some(state) = printed_in(BufReader::new(output))?
+    {
+        let mut file = tempfile::NamedTempFile::new_in(kept.parent().context("a file has a directory")?)?;
+        file.write_all(state.as_bytes())?;
+        file.as_file().sync_all()?;
+        file.persist(kept)?;
+    } else if is_left {
+        fs::rename(left, kept)?;
+    }
+    Ok(())
+}
+
+/// False for a file that is missing, empty or cut short.
+pub fn is_whole(path: &Path) -> bool {
+    File::open(path).is_ok_and(|file| serde_json::from_reader::<_, IgnoredAny>(BufReader::new(file)).is_ok())
+}
+
 /// The state in an apply's `-json` output. Other lines are passed over unread, however long they are.
-pub(super) fn printed_in(mut output: impl BufRead) -> Result<Option<String>> {
+fn printed_in(mut output: impl BufRead) -> Result<Option<String>> {
     const START: &[u8] = br#"{"@level":"info","@message":"Emergency state dump""#;
     #[derive(Deserialize)]
     struct Dump {
@@ -78,10 +110,25 @@ pub(super) fn printed_in(mut output: impl BufRead) -> Result<Option<String>> {
 
 #[cfg(test)]
 mod tests {
+    use super::*;
+
     #[test]
-    fn a_printed_state_is_found_among_other_lines() {
+    fn the_best_copy_of_an_unsaved_state_is_kept() {
         let dump = r#"{"@level":"info","@message":"Emergency state dump","state":{"serial":3},"type":"log"}"#;
-        let output = format!("short\n{}\n{dump}\n", "long".repeat(100));
-        assert_eq!(super::printed_in(output.as_bytes()).unwrap().unwrap(), r#"{"serial":3}"#);
+        for (left, printed, expected) in [
+            ("{}", dump, Some("{}")),
+            ("", dump, Some(r#"{"serial":3}"#)),
+            ("{", dump, Some(r#"{"serial":3}"#)),
+            ("{", &dump[..70], Some("{")),
+            ("", "", None),
+        ] {
+            let scratch = tempfile::tempdir().unwrap();
+            let dir = scratch.path().canonicalize().unwrap();
+            fs::create_dir(dir.join(APPLY)).unwrap();
+            fs::write(dir.join("apply/stdout"), format!("short\n{}\n{printed}\n", "long".repeat(100))).unwrap();
+            fs::write(dir.join(ERRORED), left).unwrap();
+            rescue(&dir, &dir, &dir.join("kept")).unwrap();
+            assert_eq!(fs::read_to_string(dir.join("kept")).ok().as_deref(), expected);
+        }
     }
 }

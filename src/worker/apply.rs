@@ -1,7 +1,5 @@
 //! Applies an approved bundle, once. Run again after a crash, it follows the apply that was started and starts none.
 
-use std::fs;
-
 use anyhow::{Context, Result};
 use futures_util::future::join_all;
 
@@ -19,8 +17,8 @@ use crate::domain::transition::Event;
 use crate::process::{Exit, Process};
 use crate::service::lifecycle::{advance, load};
 use crate::service::{self, decisions, dependents, drift};
-use crate::terraform::state::ERRORED;
-use crate::terraform::{Finished, Session, leftovers};
+use crate::terraform::state::{is_whole, rescue};
+use crate::terraform::{Finished, Session};
 
 pub async fn apply(job: &Job) -> Result<()> {
     apply_bundle(job).await?;
@@ -68,8 +66,7 @@ async fn apply_bundle(job: &Job) -> Result<()> {
 
 async fn follow(job: &Job, terraform: &Session, log: &StageLog) -> Result<Finished> {
     let finished = terraform.follow_apply(log).await?;
-    keep_errored_state(job)?;
-    terraform.keep_printed_state(&job.files.errored_state())?;
+    keep_errored_state(job).await?;
     files::flush(job).await;
     Ok(finished)
 }
@@ -77,7 +74,7 @@ async fn follow(job: &Job, terraform: &Session, log: &StageLog) -> Result<Finish
 /// The bundle is damaged, yet Terraform may still be at work in the workspace.
 async fn wait_blindly(job: &Job) -> Result<()> {
     join_all(Process::all_in(&job.files.processes()).iter().map(Process::wait)).await;
-    keep_errored_state(job)
+    keep_errored_state(job).await
 }
 
 /// Follows an apply that is no longer this node's to judge, and says how it ended.
@@ -152,12 +149,9 @@ async fn open(job: &Job, log: &StageLog) -> Result<Session> {
     Ok(Session { masker, sandbox: session.sandbox.map(|it| it.writing(state)), ..session })
 }
 
-fn keep_errored_state(job: &Job) -> Result<()> {
-    let errored = job.stack_dir().join(ERRORED);
-    if leftovers::is_plain(&errored) && errored.is_file() {
-        fs::rename(errored, job.files.errored_state())?;
-    }
-    Ok(())
+async fn keep_errored_state(job: &Job) -> Result<()> {
+    let (dir, files) = (job.stack_dir(), job.files.clone());
+    blocking(move || rescue(&dir, &files.processes(), &files.errored_state())).await
 }
 
 /// Looks at the state first, so that the page can say whether a lock was left.

@@ -55,7 +55,10 @@ async fn attempt(job: &Job, remedy: &Remedy, log: &StageLog) -> Result<&'static 
             files::download_errored_state(job).await?;
             let file = job.files.errored_state();
             // The file goes only once the backend is known to hold it.
-            let Some(errored) = StateFile::read(&file)? else { return Ok("The errored state was pushed.") };
+            if !file.try_exists()? {
+                return Ok("The errored state was pushed.");
+            }
+            let errored = StateFile::read(&file)?.context("the errored state is empty; mend the state by hand")?;
             free_rehearsal_state(job).await?;
             let terraform = open(job, log).await?;
             // A refusal is not taken for "pushed already": someone else may have written that serial.

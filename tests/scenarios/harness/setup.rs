@@ -118,6 +118,13 @@ impl Setup {
         self.set("terraform.binary", wrapper)
     }
 
+    /// Has an apply run these shell commands instead. `$terraform` is the real one.
+    pub fn wrap_apply(self, commands: &str) -> Self {
+        let real = tool("terraform");
+        let others = r#"[ "$1" = apply ] || exec "$terraform" "$@""#;
+        self.wrap_terraform(&format!("#!/bin/sh\nterraform={real:?}\n{others}\n{commands}\n"))
+    }
+
     pub fn terraform_env(&self) -> BTreeMap<String, String> {
         serde_json::from_value(self.settings.get("terraform.env").clone()).unwrap()
     }

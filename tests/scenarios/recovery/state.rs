@@ -7,7 +7,11 @@ use crate::harness::*;
 const KEY: &str = "production/plans.tfstate";
 
 async fn world_on_blobs() -> (World, String) {
-    let world = Setup::new().await.azure().await.environment("state", Setup::pinned_state()).start().await;
+    on_blobs(Setup::new().await).await
+}
+
+async fn on_blobs(setup: Setup) -> (World, String) {
+    let world = setup.azure().await.environment("state", Setup::pinned_state()).start().await;
     world.setup.create_state_container().await;
     (world, format!("{}/tfstate/{KEY}", state_account()))
 }
@@ -73,7 +77,18 @@ async fn an_outage_and_a_lease_without_metadata_are_waited_out() {
 
 #[tokio::test]
 async fn a_state_that_could_not_be_saved_holds_the_stack_until_an_admin_pushes_it() {
-    let (world, blob) = world_on_blobs().await;
+    lose_and_push_the_state(Setup::new().await).await;
+}
+
+#[tokio::test]
+async fn a_state_that_was_only_printed_is_kept_and_pushed_too() {
+    // As on a full disk: the file cannot be written, and an empty one is left.
+    let apply = r#"mkdir errored.tfstate; "$terraform" "$@"; rmdir errored.tfstate; : > errored.tfstate; exit 1"#;
+    lose_and_push_the_state(Setup::new().await.wrap_apply(apply)).await;
+}
+
+async fn lose_and_push_the_state(setup: Setup) {
+    let (world, blob) = on_blobs(setup).await;
     let run = world.start_held_apply("slow").await;
     world.setup.cloud().blobs().lease(&blob, "break").await.unwrap();
     world.probe().release("slow");
@@ -81,6 +96,13 @@ async fn a_state_that_could_not_be_saved_holds_the_stack_until_an_admin_pushes_i
     assert_contains(&world.api.act(&run, "replan").await.refused(409), "an admin must push it");
     assert_lacks(&world.api.log(&run).await, "lineage");
     assert_lacks(&world.setup.blob_state(KEY).await.unwrap(), "slow");
+
+    let file = world.data(&format!("runs/{}/errored.tfstate", run.id));
+    let kept = std::fs::read(&file).unwrap();
+    std::fs::write(&file, "").unwrap();
+    world.user("admin").act(&run, "push-state").await.ok();
+    world.api.notices(&run, "is empty").await;
+    std::fs::write(&file, kept).unwrap();
 
     world.user("admin").act(&run, "push-state").await.ok();
     world.api.notices(&run, "was pushed").await;
