@@ -78,18 +78,20 @@ async fn wait_blindly(job: &Job) -> Result<()> {
 }
 
 /// Follows an apply that is no longer this node's to judge, and says how it ended.
-pub async fn see_out(job: &Job) -> Result<&'static str> {
+pub async fn see_out(job: &Job) -> Result<String> {
     let log = StageLog::create(&job.files, StageName::Apply)?;
     let exit = match open(job, &log).await {
         Ok(terraform) => follow(job, &terraform, &log).await?.exit,
         Err(_) => wait_blindly(job).await.map(|()| Exit::Lost)?,
     };
-    Ok(match exit {
-        _ if job.files.errored_state().exists() => "Terraform could not save the state there. The true one is kept.",
+    if job.files.errored_state().exists() {
+        return Ok(format!("Terraform could not save the state there. {}", fate_of_state(job)));
+    }
+    Ok(String::from(match exit {
         Exit::Code(0) => "Terraform finished the apply there, and saved the state.",
         Exit::Code(1) => "Terraform ended there with an error; see the log.",
         _ => "Terraform is not running there, and left no word of how it ended.",
-    })
+    }))
 }
 
 async fn finish(job: &Job, terraform: Session, log: &StageLog) -> Result<()> {
@@ -160,11 +162,19 @@ async fn interruption(job: &Job, message: String) -> Event {
     Event::Interrupt { message, cause: job.files.errored_state().exists().then_some(Cause::ErroredState) }
 }
 
+fn fate_of_state(job: &Job) -> &'static str {
+    match job.files.errored_state() {
+        file if is_whole(&file) => "The true one is kept.",
+        file if file.exists() => "Only a part of the true one is kept, so mend it by hand.",
+        _ => "The true one is lost, so import what was made.",
+    }
+}
+
 async fn judge(job: &Job, terraform: &Session, finished: Finished, log: &StageLog) -> Result<Event> {
     let problem = finished.problem();
-    if job.files.errored_state().exists() {
-        let message = "Terraform could not save the state, so the backend's copy is out of date. The true one is kept.";
-        return Ok(interruption(job, format!("{message}\n{problem}")).await);
+    if job.files.errored_state().exists() || finished.error_about("Failed to persist state").is_some() {
+        let message = "Terraform could not save the state, so the backend's copy is out of date.";
+        return Ok(interruption(job, format!("{message} {}\n{problem}", fate_of_state(job))).await);
     }
     if let Some(refusal) = finished.error_about("acquiring the state lock") {
         hindrance::note_lock(job, Some(Lock::from_refusal(&refusal.detail))).await?;

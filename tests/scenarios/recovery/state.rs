@@ -163,3 +163,21 @@ async fn a_failed_unlock_says_so_and_a_push_meanwhile_still_supersedes_the_run()
     world.api.notices(&run, "did not work").await;
     world.reaches(&run, "superseded").await;
 }
+
+/// A run whose apply only reports this error. The shell expands `detail`.
+async fn apply_that_reports(summary: &str, detail: &str) -> (World, Run) {
+    let diagnostic = json!({ "severity": "error", "summary": summary, "detail": detail });
+    let line = json!({ "@level": "error", "@message": summary, "diagnostic": diagnostic });
+    let world = Setup::new().await.wrap_apply(&format!("cat <<END\n{line}\nEND\nexit 1")).start().await;
+    let run = world.propose(plans(&resource("web"))).await;
+    world.api.approve(&run).await.ok();
+    let run = world.reaches(&run, "interrupted").await;
+    (world, run)
+}
+
+#[tokio::test]
+async fn a_state_that_was_saved_nowhere_holds_the_stack() {
+    let (world, run) = apply_that_reports("Failed to persist state to backend", "").await;
+    assert_contains(run.error(), "The true one is lost");
+    world.reaches(&world.push(plans(&resource("next"))).await, "waiting").await;
+}
