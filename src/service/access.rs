@@ -41,6 +41,13 @@ pub fn may_view(settings: &Settings, who: &Identity, run: &Run) -> bool {
     is_admin(settings, who) || settings.repo(run.repo()).is_some_and(|repo| may_view_repo(settings, who, repo))
 }
 
+/// The people and teams that have [`Right::Operate`].
+pub fn operators(settings: &Settings, run: &Run) -> Vec<String> {
+    let approvers = settings.environment(run.repo(), &run.environment).into_iter().flat_map(|it| &it.approvers);
+    let admins = settings.repo(run.repo()).into_iter().flat_map(|repo| &repo.admins);
+    approvers.chain(admins).chain(&settings.admins).cloned().collect()
+}
+
 pub fn require(settings: &Settings, who: &Identity, right: Right, run: &Run) -> Result<()> {
     let environment = settings.environment(run.repo(), &run.environment);
     let is_approver = environment.is_some_and(|environment| who.is_among(&environment.approvers));

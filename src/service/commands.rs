@@ -1,5 +1,6 @@
 //! What people ask for on GitHub: by a comment, or by the button on a check.
 
+use super::access::{Right, operators, require};
 use super::{App, Error, Result, decisions, forks, people, rehearsals};
 use crate::config::Repo;
 use crate::domain::identity::Identity;
@@ -7,7 +8,8 @@ use crate::domain::revision::{Command, Hint, Standing, Verb};
 use crate::domain::run::{Run, RunKind, latest};
 use crate::domain::status::SUMMARY;
 
-/// Fails only if it is worth trying again. Anyone can comment, so a refusal is just logged.
+/// Fails only if it is worth trying again, as when GitHub cannot say who is in a team. Anyone can comment, so a refusal
+/// is just logged.
 pub async fn obey(app: &App, repo: &Repo, hint: &Hint) -> Result<()> {
     match hint {
         Hint::Comment(command) => comment(app, repo, command).await,
@@ -31,7 +33,7 @@ async fn comment(app: &App, repo: &Repo, command: &Command) -> Result<()> {
         tracing::info!(by = command.by, pull = command.pull, "ignored a comment about another commit");
         return Ok(());
     }
-    let who = people::identify(app, &command.by).await;
+    let (who, mut overall) = (people::identify(app, &command.by).await, Ok(()));
     for run in latest(runs.iter().filter(|run| run.revision.id == revision.id)) {
         let is_trusted = forks::may_be_planned(&mut app.store.read().await?, run).await?;
         let outcome = match command.verb {
@@ -39,11 +41,12 @@ async fn comment(app: &App, repo: &Repo, command: &Command) -> Result<()> {
             Verb::Plan if !is_trusted => forks::allow(app, &who, run.id).await,
             // A comment that is delivered again has had its plan.
             Verb::Plan if run.created_at.as_second() > command.at.as_second() || run.state.is_under_way() => continue,
-            Verb::Plan => decisions::replan(app, &who, run.id).await,
+            Verb::Plan => async { decisions::replan(app, &as_operator(app, &who, run).await?, run.id).await }.await,
         };
-        excuse(outcome, &who)?;
+        // One environment's team does not hold up the others.
+        overall = overall.and(excuse(outcome, &who));
     }
-    Ok(())
+    overall
 }
 
 async fn rerun(app: &App, repo: &Repo, commit: &str, check: Option<&str>, by: &str) -> Result<()> {
@@ -52,22 +55,39 @@ async fn rerun(app: &App, repo: &Repo, commit: &str, check: Option<&str>, by: &s
     let is_named = |run: &&Run| {
         check.is_none_or(|name| name == SUMMARY || name == format!("{SUMMARY}/{}/{}", run.environment, run.stack.name))
     };
+    // A rerun must not be done twice, so all that can put it off comes first.
+    let mut asked = Vec::new();
     for run in latest(runs.iter().filter(|run| run.revision.standing == Standing::Current)).into_iter().filter(is_named)
     {
-        // GitHub shows the button to those who may push, and a push would plan a pull request too.
-        let outcome = match run.kind {
-            RunKind::Pull => decisions::replan_for(app, &who.login, run.id).await,
-            _ if run.state.is_final() => decisions::replan(app, &who, run.id).await,
-            _ => continue,
+        match run.kind {
+            // GitHub shows the button to those who may push, and a push would plan a pull request too.
+            RunKind::Pull => asked.push((run.id, None)),
+            _ if run.state.is_final() => asked.push((run.id, Some(as_operator(app, &who, run).await?))),
+            _ => {}
+        }
+    }
+    for (id, operator) in asked {
+        let outcome = match operator {
+            Some(operator) => decisions::replan(app, &operator, id).await,
+            None => decisions::replan_for(app, &who.login, id).await,
         };
         excuse(outcome, &who)?;
     }
     Ok(())
 }
 
+/// `who` may lack a team only because GitHub did not answer.
+async fn as_operator(app: &App, who: &Identity, run: &Run) -> Result<Identity> {
+    let settings = app.settings();
+    if require(&settings, who, Right::Operate, run).is_ok() {
+        return Ok(who.clone());
+    }
+    people::confirm(app, &who.login, &operators(&settings, run)).await
+}
+
 fn excuse<T>(outcome: Result<T>, who: &Identity) -> Result<()> {
     match outcome {
-        Err(error @ Error::Internal(_)) => return Err(error),
+        Err(error @ (Error::Internal(_) | Error::Unavailable(_))) => return Err(error),
         Err(refusal) => tracing::info!(by = who.login, "ignored a request from GitHub: {refusal}"),
         Ok(_) => {}
     }

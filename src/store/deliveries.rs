@@ -1,5 +1,7 @@
 //! Webhook deliveries, and what they and the API said about pull requests.
 
+use std::ops::RangeInclusive;
+
 use anyhow::Result;
 use sqlx::AssertSqlSafe;
 
@@ -72,9 +74,9 @@ impl Tx {
         Ok(())
     }
 
-    pub async fn mark_hints_handled(&mut self, repo: &str, through: i64) -> Result<()> {
-        let sql = "UPDATE deliveries SET handled = 1 WHERE repo = $1 AND handled = 0 AND id <= $2";
-        sqlx::query(sql).bind(repo).bind(through).execute(self.link()).await?;
+    pub async fn mark_hints_handled(&mut self, repo: &str, ids: RangeInclusive<i64>) -> Result<()> {
+        let sql = "UPDATE deliveries SET handled = 1 WHERE repo = $1 AND handled = 0 AND id BETWEEN $2 AND $3";
+        sqlx::query(sql).bind(repo).bind(*ids.start()).bind(*ids.end()).execute(self.link()).await?;
         Ok(())
     }
 

@@ -15,7 +15,7 @@ use crate::config::Repo;
 use crate::domain::revision::{Hint, PullRequest};
 use crate::git::Mirror;
 use crate::github::{ApiError, GitHub};
-use crate::service::{App, commands, revisions};
+use crate::service::{App, Error, commands, revisions};
 use crate::store::{current_fence, fenced};
 
 /// Runs one loop for each repository that the settings name, now or later.
@@ -62,7 +62,7 @@ async fn follow(app: Arc<App>, name: String) {
     }
 }
 
-/// False if git has yet to catch up with what GitHub said, so that it is worth looking again soon.
+/// False if git has yet to catch up with what GitHub said, or a command is put off: it is worth looking again soon.
 async fn sync(app: &App, repo: &Repo) -> Result<bool> {
     let hints = app.store.read().await?.unhandled_hints(&repo.name).await?;
     let last_hint = hints.last().map(|(id, _)| *id);
@@ -113,13 +113,19 @@ async fn sync(app: &App, repo: &Repo) -> Result<bool> {
         tx.commit().await?;
     }
     let is_command = |hint: &Hint| matches!(hint, Hint::Comment(_) | Hint::Rerun { .. });
+    let mut put_off = None;
     for (id, hint) in hints.iter().filter(|(id, hint)| is_command(hint) || Some(*id) == last_hint) {
-        commands::obey(app, repo, hint).await?;
-        let mut tx = app.store.write().await?;
-        tx.mark_hints_handled(&repo.name, *id).await?;
-        tx.commit().await?;
+        match commands::obey(app, repo, hint).await {
+            Err(Error::Unavailable(_)) => put_off = Some(*id),
+            outcome => {
+                outcome?;
+                let mut tx = app.store.write().await?;
+                tx.mark_hints_handled(&repo.name, put_off.map_or(0, |id| id + 1)..=*id).await?;
+                tx.commit().await?;
+            }
+        }
     }
-    Ok(found.settled)
+    Ok(found.settled && put_off.is_none())
 }
 
 /// Without one, a public repository can still be fetched.

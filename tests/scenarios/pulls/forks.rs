@@ -38,3 +38,27 @@ async fn a_fork_starts_no_process_until_an_approver_allows_that_very_commit() {
     world.close_pull(&third).await;
     world.github().shows(&third.head, "plangate", "error").await;
 }
+
+#[tokio::test]
+async fn a_comment_that_rests_on_a_team_is_obeyed_once_github_is_back() {
+    let world = Setup::new().await.environment("approvers", ["@acme/infra", "alice"]).start().await;
+    world.reaches(&world.push(plans("")).await, "no_changes").await;
+    let fork = world.open_pull_from_fork(plans(&resource("web"))).await;
+    let held = world.reaches(&fork.head, "waiting").await;
+    let (own, other) =
+        (world.open_pull(plans(&resource("own"))).await, world.open_pull(plans(&resource("other"))).await);
+    world.reaches(&own.head, "planned").await;
+    world.reaches(&other.head, "planned").await;
+    let is_planned_again = async |pull: &Pull| (world.api.runs_of(&pull.head).await.len() > 1).then_some(());
+
+    world.github().set_member("acme/infra", "carol", true);
+    world.github().set_down(true);
+    for (pull, login) in [(&fork, "carol"), (&own, "carol"), (&other, "alice")] {
+        world.comment(pull, login, "plangate plan").await;
+    }
+    until("the comment that needs no team", async || is_planned_again(&other).await).await;
+    assert!(is_planned_again(&own).await.is_none());
+    world.github().set_down(false);
+    world.reaches(&held, "planned").await;
+    until("the comment that was put off", async || is_planned_again(&own).await).await;
+}
