@@ -8,6 +8,7 @@ use secrecy::SecretString;
 use tokio::runtime::Handle;
 
 use super::job::Job;
+use super::patience::{Pauses, is_git_outage};
 use crate::artifacts::log::StageLog;
 use crate::config::Repo;
 use crate::domain::revision::short;
@@ -22,6 +23,7 @@ pub struct Checkout {
     stack_dir: String,
     /// False for a fork that nobody has allowed yet: it must not choose what the server fetches.
     may_fetch: bool,
+    pauses: Pauses,
     log: StageLog,
 }
 
@@ -35,7 +37,15 @@ impl Checkout {
     pub fn new(job: &Job, may_fetch: bool, log: &StageLog) -> Result<Self> {
         let repo = job.repo()?.clone();
         let (remotes, stack_dir) = (Remotes::new(&job.settings, &repo), job.run.stack.dir.clone());
-        Ok(Self { app: job.app.clone(), repo, remotes, stack_dir, may_fetch, log: log.try_clone()? })
+        Ok(Self {
+            app: job.app.clone(),
+            repo,
+            remotes,
+            stack_dir,
+            may_fetch,
+            pauses: Pauses::new(job),
+            log: log.try_clone()?,
+        })
     }
 
     /// Blocks.
@@ -56,13 +66,19 @@ impl Checkout {
         self.log.line(&format!("Submodule {path:?}: {url} at {}", short(&submodule.commit)))?;
         let (mirror, runtime) = (self.app.data.submodule_mirror(&self.repo.name, url), Handle::current());
         let entrusted = self.remotes.entrusted(&format!("git::{url}"));
-        let obtained = Mirror::obtain(&mirror, submodule, || {
-            runtime.block_on(token(&self.app, entrusted.and(Some(url))?, &self.log))
-        });
-        if let (Err(_), Some(github)) = (&obtained, self.app.github()) {
-            runtime.block_on(github.forget_git_token(url));
+        let mut pauses = self.pauses.clone();
+        loop {
+            let obtained = Mirror::obtain(&mirror, submodule, || {
+                runtime.block_on(token(&self.app, entrusted.as_ref().and(Some(url))?, &self.log))
+            });
+            if let (Err(_), Some(github)) = (&obtained, self.app.github()) {
+                runtime.block_on(github.forget_git_token(url));
+            }
+            match obtained {
+                Err(error) if is_git_outage(&error) => runtime.block_on(pauses.after(error, &self.log))?,
+                _ => return obtained.map(|()| mirror).with_context(|| format!("the submodule {path}")),
+            }
         }
-        obtained.map(|()| mirror).with_context(|| format!("the submodule {path}"))
     }
 }
 

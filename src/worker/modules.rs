@@ -7,6 +7,7 @@ use anyhow::Result;
 use secrecy::ExposeSecret;
 
 use super::job::Job;
+use super::patience::{Pauses, is_git_outage};
 use super::{blocking, checkout};
 use crate::artifacts::log::StageLog;
 use crate::artifacts::remove;
@@ -37,7 +38,13 @@ pub async fn install(job: &Job, flavor: Flavor, terraform: &Session, log: &Stage
     if !restored.is_empty() {
         log.line(&format!("Pinned modules from the cache: {}", restored.join(", ")))?;
     }
-    get(job, &modules, terraform.clone(), log).await?;
+    let mut pauses = Pauses::new(job);
+    while let Err(error) = get(job, &modules, terraform.clone(), log).await {
+        if !is_git_outage(&error) {
+            return Err(error);
+        }
+        pauses.after(error, log).await?;
+    }
     // Only a deploy writes the cache, so no pull request decides what a deploy uses.
     let is_deploy = job.run.is_deploy() && !job.run.is_rehearsed();
     with(&modules, move |modules| {

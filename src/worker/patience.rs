@@ -2,13 +2,56 @@
 
 use std::time::Duration;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Error, Result};
+use tokio_util::sync::CancellationToken;
 
 use super::backoff;
 use super::job::Job;
 use crate::artifacts::log::StageLog;
+use crate::mask::Masker;
 
 const LONGEST_RETRY: Duration = Duration::from_secs(30);
+
+/// How git and libgit2 say that a host is down or busy, as opposed to refusing. Terraform passes on only the words.
+const SIGNS_OF_OUTAGE: [&str; 10] = [
+    "could not resolve host",
+    "failed to resolve address",
+    "failed to connect to",
+    "connection reset",
+    "timed out",
+    "early eof",
+    "returned error: 5",
+    "returned error: 429",
+    "status code: 5",
+    "status code: 429",
+];
+
+pub fn is_git_outage(error: &Error) -> bool {
+    let message = format!("{error:#}").to_lowercase();
+    SIGNS_OF_OUTAGE.iter().any(|sign| message.contains(sign))
+}
+
+/// The pauses between the attempts at one thing.
+#[derive(Clone)]
+pub struct Pauses {
+    stop: CancellationToken,
+    masker: Masker,
+    failures: u32,
+}
+
+impl Pauses {
+    pub fn new(job: &Job) -> Self {
+        Self { stop: job.stop.clone(), masker: job.masker.clone(), failures: 0 }
+    }
+
+    /// Fails once the run is stopped, as it is when its stage runs out of time.
+    pub async fn after(&mut self, error: Error, log: &StageLog) -> Result<()> {
+        log.line(&self.masker.mask(&format!("Trying again: {error:#}")))?;
+        let pause = tokio::time::sleep(backoff(self.failures, LONGEST_RETRY));
+        self.failures += 1;
+        self.stop.run_until_cancelled(pause).await.context("the run was stopped")
+    }
+}
 
 /// Sits out an outage, until the run is stopped or its stage runs out of time.
 pub async fn patiently<T, Attempt>(job: &Job, log: &StageLog, attempt: impl Fn() -> Attempt) -> Result<T>
@@ -16,14 +59,12 @@ where
     Attempt: Future<Output = Result<T>>,
 {
     let attempts = async {
-        let mut failures = 0;
+        let mut pauses = Pauses::new(job);
         loop {
             match attempt().await {
                 Ok(result) => return Ok(result),
-                Err(error) => log.line(&job.masker.mask(&format!("Trying again: {error:#}")))?,
+                Err(error) => pauses.after(error, log).await?,
             }
-            tokio::time::sleep(backoff(failures, LONGEST_RETRY)).await;
-            failures += 1;
         }
     };
     job.stop.run_until_cancelled(attempts).await.context("the run was stopped")?

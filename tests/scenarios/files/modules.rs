@@ -92,3 +92,29 @@ async fn a_pinned_module_is_cached_by_deploys_alone_and_before_their_code_runs()
     assert_contains(&world.api.log(&run).await, "from the cache: local.lib");
     assert_contains(&world.api.get(&run.api("/plan")).await.text, "first");
 }
+
+#[tokio::test]
+async fn an_outage_of_the_git_host_of_a_module_or_submodule_is_sat_out() {
+    let setup = Setup::new().await;
+    let certificate = setup.scratch.join("shared/enterprise.pem");
+    let url = setup.github.serve_enterprise(&certificate).await;
+    let [_, tools] = ["acme/lib", "acme/tools"].map(|name| {
+        let repo = Repo::create(&setup.scratch.join("git"), name);
+        setup.github.host(&repo);
+        setup.github.fail_next_fetch(&repo);
+        repo.push(module(name))
+    });
+    let mut world = setup
+        .set("github.api_url", format!("{url}/api/v3"))
+        .set("repo.0.url", format!("{url}/acme/infra.git"))
+        .set("repo.0.allow.modules", [format!("git::{url}/*")])
+        .set("terraform.env.GIT_SSL_CAINFO", &certificate)
+        .start()
+        .await;
+    world.restart_trusting(&certificate).await;
+
+    pin(world.repo(), "tools", "../tools.git", &tools);
+    let main = calling("lib", &format!("git::{url}/acme/lib?ref=main")) + &calling("tools", "../tools");
+    let log = world.api.log(&world.propose(plans(&main)).await).await;
+    assert_eq!(log.matches("Trying again").count(), 2, "{log}");
+}

@@ -26,9 +26,13 @@ use super::app::Caller;
 use super::routes::{not_found, routes};
 use super::{FakeGitHub, SharedModel};
 use crate::harness::setup::LISTENING;
-use crate::harness::{Daemon, World, plangate};
+use crate::harness::{Daemon, Repo, World, plangate};
 
 impl FakeGitHub {
+    pub fn fail_next_fetch(&self, repo: &Repo) {
+        self.model().stumbling.insert(repo.name.clone());
+    }
+
     /// Writes the certificate to trust, and gives `https://HOST`. Its repositories are private.
     pub async fn serve_enterprise(&self, certificate: &FilePath) -> String {
         let identity = rcgen::generate_simple_self_signed(["127.0.0.1".into()]).unwrap();
@@ -81,6 +85,9 @@ async fn git(
     body: Bytes,
 ) -> Response {
     let repo = format!("{owner}/{}", name.trim_end_matches(".git"));
+    if model.lock().unwrap().stumbling.remove(&repo) {
+        return StatusCode::SERVICE_UNAVAILABLE.into_response();
+    }
     let caller = password(&headers).and_then(|token| model.lock().unwrap().installation.identify(&token).ok());
     if !caller
         .is_some_and(|caller| [Caller::Token, Caller::Installation, Caller::Reader(repo.clone())].contains(&caller))

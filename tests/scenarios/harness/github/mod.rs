@@ -10,7 +10,7 @@ mod people;
 mod pull;
 mod routes;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
 use std::sync::{Arc, Mutex, MutexGuard};
 
@@ -49,6 +49,8 @@ struct Model {
     /// Refusals that the test itself arranged.
     provoked: Vec<Call>,
     down: bool,
+    /// Repositories whose next fetch gets a 503.
+    stumbling: BTreeSet<String>,
     /// Parts of paths.
     forbidden: Vec<&'static str>,
     lose_reply: Option<&'static str>,
