@@ -11,7 +11,7 @@ use super::{bootstrap, hindrance};
 use crate::artifacts::log::StageLog;
 use crate::config::StateSetting;
 use crate::domain::backend::{Backend, StateLocation};
-use crate::domain::run::Failure;
+use crate::domain::run::{Cause, Failure};
 use crate::domain::transition::Event;
 use crate::process::Process;
 use crate::service::bindings;
@@ -169,7 +169,13 @@ async fn for_reading(job: &Job, target: Target) -> Result<PreparedState> {
         Target::Imposed(backend) | Target::Declared(backend, _) if !backend.is_local() => {
             let is_bound = bindings::check(&mut job.app.store.read().await?, &job.run, &backend.location()).await?;
             let env = job.settings.plan_env(job.environment()?);
-            let seen = azure::inspect(backend, &env).await.context("cannot tell whether the state exists")?;
+            let seen = match azure::inspect(backend, &env).await {
+                Err(error) if error.is::<azure::Outage>() => {
+                    let failure = Failure::new("The state cannot be used for now", format!("{error:#}"));
+                    return Err(failure.caused_by(Cause::Outage).into());
+                }
+                seen => seen.context("cannot tell whether the state exists")?,
+            };
             if seen.map_or(is_bound, |blob| blob.exists) {
                 return use_as_is(job, target);
             }

@@ -152,6 +152,10 @@ impl OfflineAzure {
         self.proxy.storage_down.send_replace(down);
     }
 
+    pub fn cut_next_storage_connection(&self) {
+        self.proxy.cuts_next.store(true, std::sync::atomic::Ordering::Relaxed);
+    }
+
     /// Hosts outside this Azure that a client asked the proxy for.
     pub fn refused_hosts(&self) -> Vec<String> {
         self.proxy.refused_hosts()

@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 use std::convert::Infallible;
 use std::net::SocketAddr;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex};
 
 use anyhow::Result;
@@ -30,6 +31,7 @@ pub struct Proxy {
     refused: Mutex<BTreeSet<String>>,
     /// Going down cuts the connections that are open, too.
     pub storage_down: watch::Sender<bool>,
+    pub cuts_next: AtomicBool,
 }
 
 enum Destination {
@@ -50,6 +52,7 @@ impl Proxy {
             azurite,
             refused: Mutex::default(),
             storage_down: watch::Sender::new(false),
+            cuts_next: AtomicBool::new(false),
         })
     }
 
@@ -93,6 +96,7 @@ impl Proxy {
     async fn tunnel(self: Arc<Self>, request: Request<Incoming>, destination: Destination) -> Result<()> {
         let mut client = TokioIo::new(hyper::upgrade::on(request).await?);
         match destination {
+            Destination::Azurite if self.cuts_next.swap(false, Ordering::Relaxed) => {}
             // Still encrypted: Azurite has the same certificate, and reads the account from the Host header.
             Destination::Azurite => {
                 let mut azurite = TcpStream::connect(self.azurite).await?;

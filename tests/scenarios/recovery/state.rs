@@ -73,6 +73,11 @@ async fn an_outage_and_a_lease_without_metadata_are_waited_out() {
     assert!(cloud.blobs().is_leased(&blob).await.unwrap());
     cloud.blobs().lease(&blob, "break").await.unwrap();
     world.reaches(&run, "applied").await;
+
+    cloud.cut_next_storage_connection();
+    let pull = world.open_pull(plans(&resource("other"))).await;
+    world.reaches(&pull.head, "planned").await;
+    assert_contains(&world.api.get("/api/v1/audit?action=requeue").await.text, "\"requeue\"");
 }
 
 #[tokio::test]
