@@ -8,14 +8,14 @@ use crate::domain::changes::Changes;
 use crate::domain::fingerprint::{Difference, Fingerprint};
 use crate::domain::revision::History;
 use crate::domain::run::Run;
-use crate::store::{Db, Tx};
+use crate::store::Tx;
 
 pub struct Precedent {
     difference: Difference,
     carried: Vec<Approval>,
 }
 
-/// Asks GitHub about teams, so it comes before the transaction that records the plan.
+/// Asks GitHub about teams and merges, so it comes before the transaction that records the plan.
 pub async fn find(
     app: &App,
     environment: &Environment,
@@ -25,8 +25,8 @@ pub async fn find(
     if !run.reports() {
         return Ok(None);
     }
+    let Some(earlier) = precedent(app, run, plan.0).await? else { return Ok(None) };
     let mut db = app.store.read().await?;
-    let Some(earlier) = precedent(&mut db, run, plan.0).await? else { return Ok(None) };
     let (fingerprint, changes) = (db.document(earlier.id).await?, db.document(earlier.id).await?);
     let (Some(fingerprint), Some(changes)) = (fingerprint, changes) else { return Ok(None) };
     let approvals = db.approvals(earlier.id).await?;
@@ -78,7 +78,8 @@ pub async fn withdraw(tx: &mut Tx, run: &Run, actor: &str, reason: Option<String
 }
 
 /// The approved run that this one follows.
-async fn precedent(db: &mut Db, run: &Run, fingerprint: &Fingerprint) -> Result<Option<Run>> {
+async fn precedent(app: &App, run: &Run, fingerprint: &Fingerprint) -> Result<Option<Run>> {
+    let mut db = app.store.read().await?;
     let approved = db.approved_before(run).await?;
     if !run.is_deploy() {
         return Ok(approved.into_iter().find(|earlier| earlier.source().line() == run.source().line()));
@@ -87,7 +88,7 @@ async fn precedent(db: &mut Db, run: &Run, fingerprint: &Fingerprint) -> Result<
     let history: History = db.document(run.id).await?.unwrap_or_default();
     let is_brought = |commit: &String| history.commits.iter().any(|brought| brought.id == *commit);
 
-    let (mut lines, mut nearest) = (Vec::new(), None);
+    let (mut lines, mut nearest, mut unconfirmed) = (Vec::new(), None, Vec::new());
     for earlier in approved {
         // Of each pull request, the plan that was approved last.
         if lines.contains(&earlier.source().pull) {
@@ -102,11 +103,28 @@ async fn precedent(db: &mut Db, run: &Run, fingerprint: &Fingerprint) -> Result<
         let Some(pull) = db.pull(run.repo(), number).await?.filter(|pull| pull.merged != Some(false)) else { continue };
         let is_merged =
             is_brought(&pull.head_commit) || pull.merge_commit.as_ref().map_or(!pull.open && is_recent, is_brought);
-        // Word of the merge may come after its push, so an equal plan is evidence enough.
         if (is_merged || is_recent) && db.document::<Fingerprint>(earlier.id).await?.as_ref() == Some(fingerprint) {
-            return Ok(Some(earlier));
+            if is_merged {
+                return Ok(Some(earlier));
+            }
+            unconfirmed.push((number, earlier));
+            continue;
         }
         nearest = nearest.or(is_merged.then_some(earlier));
     }
+    drop(db);
+    // Word of the merge may come after its push.
+    for (number, earlier) in unconfirmed {
+        if is_merged_by_now(app, run.repo(), number).await {
+            return Ok(Some(earlier));
+        }
+    }
     Ok(nearest)
+}
+
+/// Into the deployed branch. False if GitHub does not answer: the plan then waits for a person.
+async fn is_merged_by_now(app: &App, repo: &str, number: i64) -> bool {
+    let settings = app.settings();
+    let (Some(github), Some(repo)) = (app.github(), settings.repo(repo)) else { return false };
+    github.pull(&repo.name, number).await.is_ok_and(|pull| pull.merged == Some(true) && pull.base_branch == repo.branch)
 }

@@ -42,6 +42,32 @@ async fn a_squash_merge_carries_its_approval_once() {
 }
 
 #[tokio::test]
+async fn an_approval_is_carried_only_once_its_pull_request_is_merged_and_is_spent_by_a_failed_apply() {
+    let (world, pull, _) = approved_pull(Setup::new().await.wrap_apply("exit 1")).await;
+    world.repo().git(&["merge", "--squash", &pull.branch]);
+    let (unmerged, head) = (world.propose(Files::default()).await, world.repo().head());
+    assert!(unmerged.approvals.is_empty());
+
+    // No webhook tells of it.
+    world.github().save_pull(&Pull { open: false, merged_as: Some(head.sha.clone()), ..pull.clone() });
+    let carried = world.reaches(&world.api.act(&unmerged, "replan").await.json::<Run>(), "failed").await;
+    assert_eq!(carried.approvals, ["alice"]);
+
+    world.announce("closed", Pull { open: false, merged_as: Some(head.sha), ..pull }).await;
+    let again: Run = world.api.act(&carried, "replan").await.json();
+    assert!(world.reaches(&again, "awaiting_approval").await.approvals.is_empty());
+}
+
+#[tokio::test]
+async fn rejecting_a_pull_requests_run_withdraws_its_approval() {
+    let (world, pull, approved) = approved_pull(Setup::new().await).await;
+    world.user("bob").act(&approved, "reject").await.ok();
+    assert_contains(&world.api.get("/api/v1/audit?action=withdraw_approvals").await.text, "\"actor\":\"bob\"");
+    let run = world.reaches(&world.merge(&pull, Files::default()).await, "awaiting_approval").await;
+    assert!(run.approvals.is_empty());
+}
+
+#[tokio::test]
 async fn the_same_merge_with_one_script_changed_waits_and_shows_the_difference() {
     let (world, pull, _) = approved_pull(Setup::new().await.environment("approvals", 2)).await;
     let run = world.reaches(&world.merge(&pull, Files::one(SCRIPT, "false")).await, "awaiting_approval").await;
