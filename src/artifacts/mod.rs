@@ -160,7 +160,7 @@ impl RunFiles {
         Workspace(self.scratch().join("state"))
     }
 
-    /// The processes of that work. They may hold a lease, so they are always left to finish.
+    /// The processes of that work. They may hold a lease, so they are ended only when they are overdue.
     pub fn state_processes(&self) -> PathBuf {
         self.scratch().join("state-processes")
     }

@@ -5,6 +5,7 @@ use futures_util::future::join_all;
 
 use super::fleet::files;
 use super::job::Job;
+use super::patience::in_time;
 use super::{blocking, bootstrap, hindrance, providers, state, variables};
 use crate::artifacts::bundle::{self, Manifest};
 use crate::artifacts::log::StageLog;
@@ -116,10 +117,10 @@ async fn finish(job: &Job, terraform: Session, log: &StageLog) -> Result<()> {
     tx.commit().await
 }
 
-/// False if the run has ended meanwhile, or its environment has been frozen.
+/// False if meanwhile the run has ended, its environment has been frozen, or this node has been told to stop.
 async fn use_plan(job: &Job) -> Result<bool> {
     let mut tx = job.app.store.write().await?;
-    if tx.freeze(job.run.repo(), &job.run.environment).await?.is_some() {
+    if job.app.shutdown.is_cancelled() || tx.freeze(job.run.repo(), &job.run.environment).await?.is_some() {
         return Ok(false);
     }
     match advance(&mut tx, job.run.id, Event::UsePlan, DAEMON).await {
@@ -146,7 +147,7 @@ async fn open(job: &Job, log: &StageLog) -> Result<Session> {
         return Ok(Session { masker, ..job.session(&binary) });
     }
     let mut session = job.applying_session(&binary)?;
-    providers::provide(job, &binary, log).await?.grant(&mut session);
+    in_time(job, &job.files.processes(), providers::provide(job, &binary, log)).await?.grant(&mut session);
     let state = state::open_local(job)?;
     Ok(Session { masker, sandbox: session.sandbox.map(|it| it.writing(state)), ..session })
 }

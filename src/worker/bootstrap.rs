@@ -9,6 +9,7 @@ use anyhow::{Context, Result, ensure};
 use serde_json::Map;
 
 use super::job::Job;
+use super::patience::in_time;
 use super::state::open_apart;
 use crate::artifacts::log::StageLog;
 use crate::artifacts::remove;
@@ -66,7 +67,7 @@ pub async fn resume(job: &Job, binary: &Path, log: &StageLog) -> Result<()> {
             StateSetting::Local | StateSetting::Repo { .. } => return Ok(()),
         };
         let backend = StateSetting::backend_for(&pattern, &job.run.slot());
-        copy(job, binary, &file, &backend, log).await.map_err(|error| {
+        in_time(job, &job.files.state_processes(), copy(job, binary, &file, &backend, log)).await.map_err(|error| {
             let message = format!(
                 "bootstrap/ is applied, but its state could not be moved into the container. It is safe at {}; plan \
                  again to retry, after breaking the blob's lease if a crash has left one.\n{error:#}",
@@ -88,7 +89,8 @@ async fn move_out(job: &Job, binary: &Path, log: &StageLog) -> Result<()> {
     if bootstrap.moved {
         let backend = StateSetting::backend_for(&bootstrap.container.with(extra), &slot);
         let file = job.app.data.local_state(&slot);
-        open_apart(job, binary, &backend, log).await?.pull_state_to(&file, log).await?;
+        let pull = async { open_apart(job, binary, &backend, log).await?.pull_state_to(&file, log).await };
+        in_time(job, &job.files.state_processes(), pull).await?;
         log.line(&format!("The state is now at {}", file.display()))?;
     }
     let mut tx = job.app.store.write().await?;

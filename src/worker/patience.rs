@@ -1,14 +1,17 @@
-//! Waiting for a remote or a storage account that is down.
+//! Waiting for a remote or a storage account that is down, and not for ever.
 
+use std::path::Path;
 use std::time::Duration;
 
-use anyhow::{Context, Error, Result};
+use anyhow::{Context, Error, Result, bail};
+use futures_util::future::try_join_all;
 use tokio_util::sync::CancellationToken;
 
 use super::backoff;
 use super::job::Job;
 use crate::artifacts::log::StageLog;
 use crate::mask::Masker;
+use crate::process::Process;
 
 const LONGEST_RETRY: Duration = Duration::from_secs(30);
 
@@ -68,4 +71,13 @@ where
         }
     };
     job.stop.run_until_cancelled(attempts).await.context("the run was stopped")?
+}
+
+/// For work that no deadline of the run reaches. When it is late, those of `processes` that still run are ended.
+pub async fn in_time<T>(job: &Job, processes: &Path, work: impl Future<Output = Result<T>>) -> Result<T> {
+    if let Ok(outcome) = tokio::time::timeout(job.settings.timeouts.stage.0, work).await {
+        return outcome;
+    }
+    try_join_all(Process::all_in(processes).iter().map(Process::end)).await?;
+    bail!("it took longer than timeouts.stage")
 }

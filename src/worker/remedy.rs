@@ -5,6 +5,7 @@ use anyhow::{Context, Result, ensure};
 use super::fleet::files;
 use super::hindrance;
 use super::job::Job;
+use super::patience::in_time;
 use super::state::open_apart;
 use crate::artifacts::log::StageLog;
 use crate::artifacts::remove;
@@ -20,7 +21,8 @@ use crate::terraform::{Binary, Session};
 pub async fn perform(job: &Job) -> Result<()> {
     let remedy = job.run.remedy.as_ref().context("no remedy was asked for")?;
     files::resume_apply_log(job).await?;
-    let outcome = attempt(job, remedy, &StageLog::resume(&job.files, StageName::Apply)?).await;
+    let log = StageLog::resume(&job.files, StageName::Apply)?;
+    let outcome = in_time(job, &job.files.state_processes(), attempt(job, remedy, &log)).await;
     let worked = outcome.is_ok();
     let notice = outcome.map_or_else(|error| job.masker.mask(&format!("That did not work: {error:#}")), String::from);
     if !worked && *remedy == Remedy::PushState && job.run.is_rehearsed() {

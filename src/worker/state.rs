@@ -7,6 +7,7 @@ use anyhow::{Context, Result, ensure};
 use tokio_util::sync::CancellationToken;
 
 use super::job::Job;
+use super::patience::in_time;
 use super::{bootstrap, hindrance};
 use crate::artifacts::log::StageLog;
 use crate::config::StateSetting;
@@ -154,7 +155,7 @@ async fn for_deploy(job: &Job, binary: &Binary, target: Target, log: &StageLog) 
         // Opening a missing state creates it, which the planning identity may have no right to do.
         if let Some(backend) = target.for_the_daemon() {
             log.line(&format!("First deploy of this stack: opening {location}"))?;
-            open_apart(job, &binary.path, &backend, log).await?;
+            in_time(job, &job.files.state_processes(), open_apart(job, &binary.path, &backend, log)).await?;
         }
         bindings::bind(&job.app, &job.run, &location).await?;
     }
@@ -229,7 +230,8 @@ pub fn open_local(job: &Job) -> Result<Vec<PathBuf>> {
     Ok(files.into())
 }
 
-/// Opens a state with the apply identity, in a directory that holds none of the repository's code.
+/// Opens a state with the apply identity, in a directory that holds none of the repository's code. A cancel does
+/// not stop the session, so use it [`in_time`].
 pub async fn open_apart(job: &Job, binary: &Path, backend: &Backend, log: &StageLog) -> Result<Session> {
     // An earlier daemon's attempt may still be running.
     for process in Process::all_in(&job.files.state_processes()) {

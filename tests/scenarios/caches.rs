@@ -100,6 +100,28 @@ async fn an_apply_installs_the_providers_that_its_node_lacks_and_refuses_other_o
 }
 
 #[tokio::test]
+async fn an_apply_that_is_still_installing_providers_heeds_sigterm_and_has_a_deadline() {
+    let mut world = setup().await.start().await;
+    let run = world.propose(ids(1)).await;
+    let inits = world.probe().visits("before-init").len();
+    fs::remove_dir_all(world.data("cache/providers")).unwrap();
+    world.probe().hold("before-init");
+    world.api.approve(&run).await.ok();
+    until("the installation", async || world.probe().visits("before-init").into_iter().nth(inits)).await;
+    world.daemon.terminate();
+    world.daemon.logs("stopping once the applies").await;
+    world.probe().release("before-init");
+    assert_eq!(world.daemon.exit_code().await, Some(0));
+
+    fs::remove_dir_all(world.data("cache/providers")).unwrap();
+    world.probe().hold("before-init");
+    world.set("timeouts.stage", "100ms");
+    world.restart().await;
+    assert_contains(world.reaches(&run, "failed").await.error(), "timeouts.stage");
+    assert!(world.probe().visits("before-apply").is_empty());
+}
+
+#[tokio::test]
 async fn a_deploy_uses_nothing_that_a_pull_request_left() {
     let setup = setup().await.azure().await.environment("state", Setup::pinned_state());
     setup.create_state_container().await;

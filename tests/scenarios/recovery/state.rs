@@ -169,6 +169,26 @@ async fn a_failed_unlock_says_so_and_a_push_meanwhile_still_supersedes_the_run()
     world.reaches(&run, "superseded").await;
 }
 
+#[tokio::test]
+async fn work_on_a_state_has_a_deadline() {
+    let setup = Setup::new().await;
+    // It heeds the interrupt at once.
+    let hang = r#"[ "$1 $2" != "state push" ] || exec sleep 600"#;
+    let script = format!("#!/bin/sh\n{hang}\nexec {:?} \"$@\"\n", tool("terraform"));
+    let (mut world, blob) = on_blobs(setup.wrap_terraform(&script)).await;
+    let run = world.start_held_apply("slow").await;
+    world.setup.cloud().blobs().lease(&blob, "break").await.unwrap();
+    world.probe().release("slow");
+    world.reaches(&run, "interrupted").await;
+    world.set("timeouts.stage", "3s");
+    world.daemon.logs("settings reloaded").await;
+
+    world.user("admin").act(&run, "push-state").await.ok();
+    world.api.notices(&run, "longer than timeouts.stage").await;
+    assert!(world.setup.scratch.commands().iter().all(|(_, command)| !command.starts_with("sleep")));
+    world.user("admin").act(&run, "set-state-aside").await.ok();
+}
+
 /// A run whose apply only reports this error. The shell expands `detail`.
 async fn apply_that_reports(summary: &str, detail: &str) -> (World, Run) {
     let diagnostic = json!({ "severity": "error", "summary": summary, "detail": detail });
