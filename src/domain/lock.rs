@@ -15,6 +15,10 @@ pub struct Lock {
     pub break_command: Option<String>,
 }
 
+/// Marks a run whose apply was refused the lock, and so never held it.
+#[derive(Serialize, Deserialize)]
+pub struct LockedOut;
+
 /// As Terraform records it.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "PascalCase")]

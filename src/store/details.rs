@@ -13,7 +13,7 @@ use crate::domain::approval::Approval;
 use crate::domain::backend::Backend;
 use crate::domain::changes::Changes;
 use crate::domain::fingerprint::{Difference, Fingerprint};
-use crate::domain::lock::Lock;
+use crate::domain::lock::{Lock, LockedOut};
 use crate::domain::names::Report;
 use crate::domain::node::Placement;
 use crate::domain::outputs::{Inputs, Outputs};
@@ -66,6 +66,10 @@ impl Document for Inputs {
 /// As it was last seen.
 impl Document for Option<Lock> {
     const NAME: &'static str = "lock";
+}
+
+impl Document for LockedOut {
+    const NAME: &'static str = "locked_out";
 }
 
 impl Db {

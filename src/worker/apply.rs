@@ -178,7 +178,7 @@ async fn judge(job: &Job, terraform: &Session, finished: Finished, log: &StageLo
         return Ok(interruption(job, format!("{message} {}\n{problem}", fate_of_state(job))).await);
     }
     if let Some(refusal) = finished.error_about("acquiring the state lock") {
-        hindrance::note_lock(job, Some(Lock::from_refusal(&refusal.detail))).await?;
+        hindrance::note_refusal(job, Lock::from_refusal(&refusal.detail)).await?;
         return Ok(interruption(job, format!("Nothing was applied: the state could not be locked.\n{problem}")).await);
     }
     if finished.error_about("releasing the state lock").is_some() {

@@ -5,7 +5,7 @@ use anyhow::Result;
 use super::job::Job;
 use crate::azure::{self, Outage, StateBlob};
 use crate::domain::backend::Backend;
-use crate::domain::lock::Lock;
+use crate::domain::lock::{Lock, LockedOut};
 use crate::domain::node::Placement;
 use crate::domain::run::{Cause, RunId, RunState};
 use crate::domain::stage::StageName;
@@ -41,12 +41,23 @@ pub async fn note_lock(job: &Job, mut lock: Option<Lock>) -> Result<Option<Lock>
     Ok(lock)
 }
 
+/// The lock that kept the apply out is someone else's, though it may come from this machine and this very time.
+pub async fn note_refusal(job: &Job, lock: Lock) -> Result<()> {
+    let mut tx = job.app.store.write().await?;
+    tx.save_document(job.run.id, &LockedOut).await?;
+    tx.save_document(job.run.id, &Some(lock)).await?;
+    tx.commit().await
+}
+
 /// The stack's last apply, if the lock was taken on its machine while that ran. No apply runs while a job looks.
 async fn dead_holder(job: &Job, lock: &Lock) -> Result<Option<RunId>> {
     let mut db = job.app.store.read().await?;
     let (Some(holder), Some(attempt)) = (&lock.holder, db.last_attempt(&job.run.slot()).await?) else {
         return Ok(None);
     };
+    if db.document::<LockedOut>(attempt).await?.is_some() {
+        return Ok(None);
+    }
     let apply = db.stages(attempt).await?.into_iter().find(|stage| stage.name == StageName::Apply);
     let is_during = apply
         .is_some_and(|it| it.started_at <= holder.created && it.finished_at.is_none_or(|end| holder.created <= end));

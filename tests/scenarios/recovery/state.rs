@@ -206,3 +206,12 @@ async fn a_state_that_was_saved_nowhere_holds_the_stack() {
     assert_contains(run.error(), "The true one is lost");
     world.reaches(&world.push(plans(&resource("next"))).await, "waiting").await;
 }
+
+#[tokio::test]
+async fn a_lock_that_kept_the_apply_out_is_not_called_its_own() {
+    let holder = "ID: 1f\nOperation: OperationTypeApply\nWho: ann@$(uname -n)\nCreated: $(date -u '+%F %T.%N %z')";
+    let (world, run) = apply_that_reports("Error acquiring the state lock", holder).await;
+    let page = world.session("admin").await.get(&run.page()).await.text;
+    assert_contains(&page, "ann@");
+    assert_contains(&page, "It is not known to be plangate");
+}
