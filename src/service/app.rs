@@ -1,6 +1,6 @@
 //! What the web and the workers share.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::net::SocketAddr;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
@@ -11,6 +11,7 @@ use tokio_util::sync::CancellationToken;
 use super::fleet::Fleet;
 use crate::artifacts::DataDir;
 use crate::config::{Secret, Settings};
+use crate::domain::run::Run;
 use crate::github::GitHub;
 use crate::storage::Storage;
 use crate::store::Store;
@@ -36,6 +37,14 @@ pub struct Subject {
     /// None for the server as a whole, whose problems only admins see.
     pub repo: Option<String>,
     pub topic: &'static str,
+    /// Only for the storage of its states.
+    environment: Option<String>,
+}
+
+impl Subject {
+    fn storage_of(run: &Run) -> Self {
+        Self { repo: Some(run.repo().into()), topic: "storage", environment: Some(run.environment.clone()) }
+    }
 }
 
 pub(super) fn locked<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
@@ -106,14 +115,28 @@ impl App {
 
     /// Shows a problem on the pages until it is cleared with None, and logs it when it is new.
     pub fn set_problem(&self, repo: Option<&str>, topic: &'static str, problem: Option<String>) {
-        let subject = Subject { repo: repo.map(Into::into), topic };
+        self.note(Subject { repo: repo.map(Into::into), topic, environment: None }, problem);
+    }
+
+    /// Like [`Self::set_problem`], for the storage of the run's environment.
+    pub fn set_outage(&self, run: &Run, problem: Option<String>) {
+        self.note(Subject::storage_of(run), problem);
+    }
+
+    /// Only a run finds out that storage is back, so an outage is shown for as long as one may look.
+    pub fn keep_outages_of<'a>(&self, runs: impl Iterator<Item = &'a Run>) {
+        let watched: BTreeSet<_> = runs.map(Subject::storage_of).collect();
+        locked(&self.problems).retain(|subject, _| subject.environment.is_none() || watched.contains(subject));
+    }
+
+    fn note(&self, subject: Subject, problem: Option<String>) {
         let Some(problem) = problem else {
             locked(&self.problems).remove(&subject);
             return;
         };
         let problem = self.settings().masker().mask(&problem);
-        if locked(&self.problems).insert(subject, problem.clone()).as_ref() != Some(&problem) {
-            tracing::warn!(repo, topic, "{problem}");
+        if locked(&self.problems).insert(subject.clone(), problem.clone()).as_ref() != Some(&problem) {
+            tracing::warn!(repo = subject.repo, topic = subject.topic, "{problem}");
         }
     }
 

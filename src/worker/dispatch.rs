@@ -18,7 +18,7 @@ use super::task::{RETRY, perform};
 use super::{backoff, blocking, sweep};
 use crate::config::Settings;
 use crate::domain::audit::DAEMON;
-use crate::domain::run::{Run, RunId, RunKind, Slot};
+use crate::domain::run::{Run, RunId, RunKind, RunState, Slot};
 use crate::process::Process;
 use crate::service::lifecycle::advance;
 use crate::service::{self, App, approvals, deadlines};
@@ -112,6 +112,9 @@ impl Dispatcher {
         let runs = self.app.store.read().await?.unswept_runs().await?;
         let next_deadline = deadlines::enforce(&self.app, &runs).await?;
         self.patience.retain(|id, it| runs.iter().any(|run| run.id == *id && run.updated_at == it.updated_at));
+        let may_look =
+            |run: &&Run| run.is_deferred() || run.state == RunState::Interrupted || self.tasks.contains_key(&run.id);
+        self.app.keep_outages_of(runs.iter().filter(may_look));
 
         let (app, claims) = (self.app.clone(), Claims::read(&self.app).await?);
         self.is_full = app.storage().is_some() && sweep::lack_of_space(&app).is_some();

@@ -22,7 +22,9 @@ pub async fn inspect(job: &Job) -> Result<Option<StateBlob>> {
     };
     let seen = azure::inspect(&backend, &env).await;
     let outage = seen.as_ref().err().filter(|error| error.is::<Outage>());
-    job.app.set_problem(Some(job.run.repo()), "storage", outage.map(|error| format!("{error:#}")));
+    if !matches!(seen, Ok(None)) {
+        job.app.set_outage(&job.run, outage.map(|error| format!("{error:#}")));
+    }
     let Some(mut blob) = seen? else { return Ok(None) };
     blob.lock = note_lock(job, blob.lock).await?;
     Ok(Some(blob))

@@ -52,7 +52,7 @@ async fn a_dead_apply_shows_what_it_did_and_its_orphan_lease_is_unlocked_from_th
 
 #[tokio::test]
 async fn an_outage_and_a_lease_without_metadata_are_waited_out() {
-    let (world, blob) = world_on_blobs().await;
+    let (mut world, blob) = world_on_blobs().await;
     let (cloud, session) = (world.setup.cloud(), world.session("alice").await);
     cloud.set_storage_down(true);
     let run = world.reaches(&world.push(plans(&resource("web"))).await, "waiting").await;
@@ -78,6 +78,14 @@ async fn an_outage_and_a_lease_without_metadata_are_waited_out() {
     let pull = world.open_pull(plans(&resource("other"))).await;
     world.reaches(&pull.head, "planned").await;
     assert_contains(&world.api.get("/api/v1/audit?action=requeue").await.text, "\"requeue\"");
+
+    cloud.set_storage_down(true);
+    let run = world.reaches(&world.push_to_pull(&pull, plans(&resource("third"))).await.head, "waiting").await;
+    assert_contains(&session.get("/").await.text, "cannot look at the state");
+    world.set("timeouts.state", "1ms");
+    assert_contains(world.reaches(&run, "failed").await.error(), "timeouts.state");
+    let is_forgotten = async || (!session.get("/").await.text.contains("cannot look at the state")).then_some(());
+    until("the outage to go with the last run that waited", is_forgotten).await;
 }
 
 #[tokio::test]
