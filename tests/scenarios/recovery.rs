@@ -29,9 +29,16 @@ async fn a_plan_cut_short_is_made_again() {
 #[tokio::test]
 async fn an_apply_outlives_the_daemon_and_is_not_started_again() {
     let mut world = World::start().await;
-    let run = world.start_held_apply("slow").await;
+    ["slow", "next"].into_iter().for_each(|point| world.probe().hold(point));
+    let next = world.probe().resource("next").replacen("{\n", "{\n  depends_on = [terraform_data.slow]\n", 1);
+    let run = world.propose(plans(&(world.probe().resource("slow") + &next))).await;
+    world.api.approve(&run).await.ok();
+    world.probe().reached("slow").await;
     world.restart().await;
     world.probe().release("slow");
+    let shows_next = async || Some(world.api.log(&run).await).filter(|log| log.contains("next: Creating..."));
+    assert_eq!(until("the log to go on", shows_next).await.matches("slow: Creating...").count(), 1);
+    world.probe().release("next");
     world.reaches(&run, "applied").await;
     assert_eq!(world.probe().visits("slow").len(), 1);
 }

@@ -124,6 +124,27 @@ async fn lose_and_push_the_state(setup: Setup) {
 }
 
 #[tokio::test]
+async fn a_cancelled_apply_gets_one_sigint_and_saves_and_unlocks_its_state() {
+    let setup = Setup::new().await;
+    // The signal cuts the first `wait` short.
+    let pass_on = format!("trap '{}; kill -INT $!' INT", setup.probe.call("sigint"));
+    let (mut world, blob) =
+        on_blobs(setup.wrap_apply(&format!(r#"{pass_on}; "$terraform" "$@" & wait $!; wait $!"#))).await;
+    let run = world.start_held_apply("slow").await;
+    world.probe().hold("sigint");
+    world.api.act(&run, "cancel").await.ok();
+    world.probe().reached("sigint").await;
+    // The next daemon finds the request too.
+    world.restart().await;
+    world.probe().release("sigint");
+
+    world.reaches(&run, "cancelled").await;
+    assert_eq!(world.probe().visits("sigint").len(), 1);
+    assert_contains(&world.setup.blob_state(KEY).await.unwrap(), "tainted");
+    assert!(!world.setup.cloud().blobs().is_leased(&blob).await.unwrap());
+}
+
+#[tokio::test]
 async fn a_stale_plan_is_made_again_and_asks_again() {
     let world = World::start().await;
     world.deploy(plans(&resource("web"))).await;

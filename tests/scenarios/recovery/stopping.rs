@@ -2,12 +2,11 @@
 
 use crate::harness::*;
 
+const DEAF: &str = r#"trap '' INT; "$terraform" "$@"; exit $?"#;
+
 #[tokio::test]
-async fn cancel_interrupts_once_and_force_is_a_second_step() {
-    let world = Setup::new().await.watch_terraform().start().await;
-    let wrapper = world.setup.scratch.join("shared/terraform");
-    let deaf = std::fs::read_to_string(&wrapper).unwrap().replacen('\n', "\ntrap '' INT\n", 1);
-    std::fs::write(wrapper, deaf).unwrap();
+async fn force_is_a_second_step_for_an_apply_that_ignores_a_cancel() {
+    let world = Setup::new().await.wrap_apply(DEAF).start().await;
     let run = world.start_held_apply("slow").await;
     assert_contains(&world.api.act(&run, "kill").await.refused(409), "cancel the apply first");
     assert_eq!(world.api.act(&run, "cancel").await.json::<Run>().state, "applying");
@@ -19,12 +18,12 @@ async fn cancel_interrupts_once_and_force_is_a_second_step() {
 
 #[tokio::test]
 async fn every_stage_has_a_deadline() {
-    let mut world = Setup::new().await.set("timeouts.apply", "1s").start().await;
+    let mut world =
+        Setup::new().await.wrap_apply(DEAF).set("timeouts.apply", "1s").set("timeouts.stop", "1s").start().await;
     world.probe().hold("slow");
     let run = world.propose(plans(&world.probe().resource("slow"))).await;
     world.api.approve(&run).await.ok();
-    let ended = async || Some(world.api.get(&run.api("")).await.json::<Run>()).filter(|run| !run.is_under_way());
-    let run = until("the apply to be stopped", ended).await;
+    assert_contains(world.reaches(&run, "interrupted").await.error(), "killed");
     assert_contains(&world.api.get("/api/v1/audit?action=cancel").await.text, "timeouts.apply");
     world.api.act(&run, "replan").await.ok();
 
