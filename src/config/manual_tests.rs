@@ -27,7 +27,7 @@ impl Listing for AnyFiles {
     }
 
     fn is_dir(&self, path: &str) -> bool {
-        path != "bootstrap"
+        path != "bootstrap" && !path.ends_with(".tfvars")
     }
 
     fn entries(&self, dir: &str) -> Vec<(String, bool)> {
@@ -48,7 +48,8 @@ fn load(text: &str) -> Result<()> {
     load_server(table).map(drop)
 }
 
-fn load_server(excerpt: Table) -> Result<Settings> {
+fn load_server(mut excerpt: Table) -> Result<Settings> {
+    excerpt.entry("github").or_insert(toml::toml! { token = "token" webhook_secret = "secret" }.into());
     let mut whole = Value::Table(excerpt);
     fill(&mut whole, &Value::Table(SERVER.parse()?));
     supply_secrets("", &mut whole);
