@@ -136,8 +136,8 @@ impl MaskStream {
         masked
     }
 
-    /// The masked rest.
-    #[cfg_attr(not(test), allow(dead_code, reason = "a log cuts its streams short, and so drops the rest"))]
+    /// The masked rest. A log cuts its streams short, and so drops it.
+    #[cfg(test)]
     pub fn finish(mut self) -> Vec<u8> {
         self.masker.hide(&self.pending, self.pending.len(), &mut self.hidden_until)
     }

@@ -98,7 +98,7 @@ impl Campaign {
         let setup = setup.wrap_terraform(&script).set("repo.0.url", route);
         let setup = setup.set("poll_interval", "10s").set("timeouts.drain", "1s");
         setup.create_state_container().await;
-        let setup = if nodes > 1 { setup.as_a_fleet().await } else { setup };
+        let setup = if nodes > 1 { setup.into_fleet().await } else { setup };
         let (fleet, dice) = (Fleet::start(&setup, nodes).await, Dice::new(seed, "people"));
         let mut campaign =
             Self { fleet, setup, dice, people: People::default(), tally: BTreeMap::new(), began: Instant::now() };

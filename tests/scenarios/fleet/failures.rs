@@ -82,7 +82,7 @@ async fn a_state_that_one_node_could_not_save_is_pushed_by_another() {
 
 #[tokio::test]
 async fn a_first_bootstraps_state_is_waited_for_on_the_node_that_has_it() {
-    let world = web_node(Setup::new().await.azure().await.as_a_fleet().await).await;
+    let world = web_node(Setup::new().await.azure().await.into_fleet().await).await;
     let mut first = world.setup.node("first", &[]).await;
     let without_outputs = |name| Files::stack("bootstrap", &resource(name));
     let run = world.reaches(world.push(without_outputs("old")).await.stack("bootstrap"), "awaiting_approval").await;

@@ -14,10 +14,10 @@ impl Setup {
     pub async fn for_a_fleet() -> Self {
         let setup = Self::new().await.azure().await.environment("state", Self::pinned_state());
         setup.create_state_container().await;
-        setup.as_a_fleet().await
+        setup.into_fleet().await
     }
 
-    pub async fn as_a_fleet(self) -> Self {
+    pub async fn into_fleet(self) -> Self {
         let storage = self.create_fleet_storage().await;
         self.on_postgres().set("storage", storage).set("node.lease", "4s")
     }
