@@ -12,7 +12,8 @@ use crate::process::{Sandbox, kernel_gap};
 
 /// Programs, libraries, certificates and name lookup. Never all of /etc or /etc/ssl, which hold keys, and never /proc.
 const SYSTEM: &str = "/bin /sbin /lib /lib32 /lib64 /usr /nix/store /dev/random /dev/urandom \
-    /etc/alternatives /etc/ld.so.cache /etc/ld.so.conf /etc/ld.so.conf.d /etc/localtime /etc/os-release /etc/mime.types \
+    /etc/alternatives /etc/ld.so.cache /etc/ld.so.conf /etc/ld.so.conf.d /etc/localtime /etc/mime.types \
+    /etc/os-release /etc/debian_version /etc/lsb-release \
     /etc/passwd /etc/group /etc/gitconfig /etc/ssh/ssh_config /etc/ssh/ssh_config.d /etc/ssh/ssh_known_hosts \
     /etc/resolv.conf /etc/hosts /etc/host.conf /etc/nsswitch.conf /etc/gai.conf /etc/services /etc/protocols \
     /etc/ssl/certs /etc/ssl/cert.pem /etc/ssl/openssl.cnf /etc/ca-certificates /etc/crypto-policies \
