@@ -35,6 +35,13 @@ impl Call {
     }
 }
 
+/// Where Terraform puts a remote module, from the stack's directory. A `get` that fails leaves no record of that.
+pub fn usual_dir(key: &str, source: &str) -> String {
+    let address = source.split('?').next().unwrap_or_default();
+    let path = address.split_once("://").map_or(address, |(_, rest)| rest);
+    format!(".terraform/modules/{key}/{}", path.split_once("//").map_or("", |(_, below)| below))
+}
+
 pub fn is_local(source: &str) -> bool {
     ["./", "../", ".\\", "..\\"].iter().any(|start| source.starts_with(start))
 }

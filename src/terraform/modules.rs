@@ -11,7 +11,7 @@ use serde_json::{Value, json};
 use super::version::Version;
 use crate::artifacts::remove;
 use crate::domain::stack::Flavor;
-use crate::hcl::calls::{Call, Calls};
+use crate::hcl::calls::{Call, Calls, usual_dir};
 
 const MANIFEST: &str = "modules.json";
 /// Beside the modules in the cache. No module's key has a space.
@@ -104,7 +104,10 @@ impl Modules {
     }
 
     fn calls_through<'a>(&self, record: impl Fn(&Call) -> Option<&'a Value> + Send) -> Result<Vec<Call>> {
-        let dir_of = move |call: &Call| Some(record(call)?["Dir"].as_str()?.into());
+        let dir_of = move |call: &Call| match record(call) {
+            Some(record) => record["Dir"].as_str().map(String::from),
+            None => Some(usual_dir(&call.key, &call.source)),
+        };
         Ok(Calls::read(&self.root, &self.dir, self.flavor, dir_of)?.calls)
     }
 

@@ -3,6 +3,7 @@
 use anyhow::Result;
 
 use super::job::Job;
+use super::names::Rules;
 use super::state::{self, PreparedState};
 use super::{blocking, modules, providers};
 use crate::artifacts::log::StageLog;
@@ -36,12 +37,13 @@ pub async fn prepare(
     job: &Job,
     binary: &Binary,
     terraform: &mut Session,
+    rules: &Rules,
     reuse: &mut Reuse,
     log: &StageLog,
 ) -> Result<Option<String>> {
     inspect(job, binary, Inspection::before_init).await?;
     let state = state::prepare(job, binary, log).await?;
-    let initialized = initialize(job, binary, terraform, &state, reuse, log).await;
+    let initialized = initialize(job, binary, terraform, rules, &state, reuse, log).await;
     // `init` may have failed on the very thing that is forbidden, and then the refusal says more.
     let cache = match inspect(job, binary, Inspection::after_init).await {
         Err(refusal) if refusal.is::<Failure>() => return Err(refusal),
@@ -66,11 +68,12 @@ async fn initialize(
     job: &Job,
     binary: &Binary,
     terraform: &mut Session,
+    rules: &Rules,
     state: &PreparedState,
     reuse: &mut Reuse,
     log: &StageLog,
 ) -> Result<Option<InitCache>> {
-    modules::install(job, binary.flavor, terraform, log).await?;
+    modules::install(job, binary.flavor, terraform, rules, log).await?;
     leftovers::check(&job.workspace, &job.stack_dir())?;
     // What keeps the inputs from being told is for Terraform to report.
     let cache = open_cache(job, binary, terraform, state).await.ok();

@@ -7,8 +7,9 @@ use anyhow::Result;
 use secrecy::ExposeSecret;
 
 use super::job::Job;
+use super::names::Rules;
 use super::patience::{Pauses, is_git_outage};
-use super::{blocking, checkout};
+use super::{blocking, checkout, render};
 use crate::artifacts::log::StageLog;
 use crate::artifacts::remove;
 use crate::domain::stack::Flavor;
@@ -19,7 +20,7 @@ use crate::terraform::{Session, leftovers};
 
 const MAX_PRIVATE_REPOSITORIES: usize = 100;
 
-pub async fn install(job: &Job, flavor: Flavor, terraform: &Session, log: &StageLog) -> Result<()> {
+pub async fn install(job: &Job, flavor: Flavor, terraform: &Session, rules: &Rules, log: &StageLog) -> Result<()> {
     let modules = Modules { root: job.workspace.tree(), dir: job.run.stack.root_module().into(), flavor };
     if with(&modules, Modules::calls).await?.iter().all(Call::is_local) {
         return Ok(());
@@ -39,7 +40,7 @@ pub async fn install(job: &Job, flavor: Flavor, terraform: &Session, log: &Stage
         log.line(&format!("Pinned modules from the cache: {}", restored.join(", ")))?;
     }
     let mut pauses = Pauses::new(job);
-    while let Err(error) = get(job, &modules, terraform.clone(), log).await {
+    while let Err(error) = get(job, &modules, terraform.clone(), rules, log).await {
         if !is_git_outage(&error) {
             return Err(error);
         }
@@ -55,10 +56,15 @@ pub async fn install(job: &Job, flavor: Flavor, terraform: &Session, log: &Stage
 }
 
 /// Each token is for one repository, and what a module calls is known only once it is here. So this goes on for as long
-/// as a failed attempt brings new repositories to light.
-async fn get(job: &Job, modules: &Modules, mut terraform: Session, log: &StageLog) -> Result<()> {
+/// as a failed attempt brings new repositories to light, or an OAM component that needs the prefix.
+async fn get(job: &Job, modules: &Modules, mut terraform: Session, rules: &Rules, log: &StageLog) -> Result<()> {
     let (remotes, mut lent) = (Remotes::new(&job.settings, job.repo()?), BTreeSet::new());
     terraform.env.insert("GIT_TERMINAL_PROMPT".into(), "0".into());
+    if job.app.github().is_some() && !terraform.env.contains_key("GIT_SSH_COMMAND") {
+        // For the whole host, since a module's own calls are first tried before they are known here.
+        let rewrite = (format!("url.{}/.insteadOf", remotes.web_url), format!("ssh://git@{}/", remotes.host()));
+        configure_git(&mut terraform.env, [rewrite]);
+    }
     for attempt in 0.. {
         let calls = with(modules, Modules::calls).await?;
         let known = lent.len();
@@ -74,7 +80,8 @@ async fn get(job: &Job, modules: &Modules, mut terraform: Session, log: &StageLo
                 "the modules come from more than {MAX_PRIVATE_REPOSITORIES} of your repositories"
             );
         }
-        if (attempt > 0 && lent.len() == known) || terraform.try_get().await? {
+        let is_mended = attempt > 0 && render::after_fetch(job, modules.flavor, rules).await?;
+        if (attempt > 0 && lent.len() == known && !is_mended) || terraform.try_get().await? {
             break;
         }
     }
@@ -89,22 +96,25 @@ async fn get(job: &Job, modules: &Modules, mut terraform: Session, log: &StageLo
 
 /// Has git answer that one repository's challenge with the token, which is in no URL, argument or file.
 fn lend(env: &mut BTreeMap<String, String>, remotes: &Remotes, repo: &str, token: &str) {
-    let mut count: usize = env.get("GIT_CONFIG_COUNT").and_then(|count| count.parse().ok()).unwrap_or(0);
-    let (url, variable) = (format!("{}/{repo}", remotes.web_url), format!("PLANGATE_GIT_TOKEN_{count}"));
+    let (url, variable) = (format!("{}/{repo}", remotes.web_url), format!("PLANGATE_GIT_TOKEN_{}", git_settings(env)));
     let helper = format!("!answer() {{ echo username=x-access-token; echo \"password=${variable}\"; }}; answer");
-    let mut settings = Vec::new();
     for key in [format!("credential.{url}.helper"), format!("credential.{url}.git.helper")] {
         // The empty one drops the machine's own helpers, which might store the token.
-        settings.extend([(key.clone(), String::new()), (key, helper.clone())]);
+        configure_git(env, [(key.clone(), String::new()), (key, helper.clone())]);
     }
-    if !env.contains_key("GIT_SSH_COMMAND") {
-        settings.push((format!("url.{url}.insteadOf"), format!("ssh://git@{}/{repo}", remotes.host())));
-    }
+    env.insert(variable, token.into());
+}
+
+fn configure_git(env: &mut BTreeMap<String, String>, settings: impl IntoIterator<Item = (String, String)>) {
     for (key, value) in settings {
+        let count = git_settings(env);
         env.extend([(format!("GIT_CONFIG_KEY_{count}"), key), (format!("GIT_CONFIG_VALUE_{count}"), value)]);
-        count += 1;
+        env.insert("GIT_CONFIG_COUNT".into(), (count + 1).to_string());
     }
-    env.extend([("GIT_CONFIG_COUNT".into(), count.to_string()), (variable, token.into())]);
+}
+
+fn git_settings(env: &BTreeMap<String, String>) -> usize {
+    env.get("GIT_CONFIG_COUNT").and_then(|count| count.parse().ok()).unwrap_or(0)
 }
 
 async fn with<T: Send + 'static>(

@@ -231,8 +231,8 @@ async fn validate(
     let var_files: Vec<_> = job.run.stack.var_files_in(&job.run.environment).cloned().collect();
     let secrets = blocking(move || sensitive::in_variables(&root, &dir, &var_files, flavor, &env)).await?;
     terraform.masker = terraform.masker.with(secrets);
-    let notice = init::prepare(job, binary, terraform, reuse, &log).await?;
-    render::after_init(job, binary.flavor, rules).await?;
+    let notice = init::prepare(job, binary, terraform, rules, reuse, &log).await?;
+    render::after_fetch(job, binary.flavor, rules).await?;
     throwaway::lift_guards(job).await?;
     let mut fingerprint = Fingerprint::default();
     if let Some(inputs) = inputs {

@@ -60,12 +60,15 @@ pub async fn render(job: &Job, generator: &Generator, rules: &Rules, log: StageL
     Ok((rendered, summary))
 }
 
-/// Only now can it be told which remote components take the prefix.
-pub async fn after_init(job: &Job, flavor: Flavor, rules: &Rules) -> Result<()> {
-    if job.run.stack.generator == Some(Generator::Oam) {
-        application(job, flavor, rules).await?;
+/// Only now can it be told which remote components take the prefix. True if that has changed a call.
+pub async fn after_fetch(job: &Job, flavor: Flavor, rules: &Rules) -> Result<bool> {
+    if job.run.stack.generator != Some(Generator::Oam) {
+        return Ok(false);
     }
-    Ok(())
+    let calls = job.stack_dir().join(oam::CALLS);
+    let before = std::fs::read(&calls)?;
+    application(job, flavor, rules).await?;
+    Ok(std::fs::read(&calls)? != before)
 }
 
 /// Ends a CDK app's own run, and starts those of its stacks.

@@ -10,14 +10,15 @@ use std::path::Path;
 use anyhow::{Context, Result, bail, ensure};
 use serde_json::{Map, Value, json};
 
-use super::{below, read, write};
+use super::{below, write};
 use crate::artifacts::remove;
 use crate::domain::stack::Flavor;
+use crate::hcl::calls::usual_dir;
 use crate::hcl::syntax::{Block, Expr};
 use crate::hcl::{self, Place, Tree};
 use model::{Component, Documents, Form, Schematic, describe};
 
-const CALLS: &str = "oam.tf.json";
+pub const CALLS: &str = "oam.tf.json";
 const PROVIDERS: &str = "oam-providers.tf";
 const MODULES: &str = "oam-modules";
 /// Properties that KubeVela's controller takes for itself.
@@ -35,7 +36,7 @@ pub struct Request<'a> {
 }
 
 /// Writes the Terraform into the stack's directory, and says what it had to leave out. What a remote module declares is
-/// known only after `init`, so it is called again then. Blocks.
+/// known only once it is fetched, so it is called again then. Blocks.
 pub fn render(request: &Request) -> Result<Option<String>> {
     let Documents { application, definitions, others: mut ignored } = model::load(request.root, request.dir)?;
     ignored.extend(describe(&application.rest).map(|what| format!("the application's {what}")));
@@ -85,7 +86,7 @@ impl Root<'_> {
         ensure!(self.config["module"].get(name).is_none(), "its name is used twice");
         let (source, module) = match schematic.form {
             Form::Hcl => self.inline(&component.definition, &schematic.configuration).map(|(at, it)| (at, Some(it)))?,
-            Form::Remote => (git_source(schematic), self.fetched(name)?),
+            Form::Remote => (git_source(schematic), self.fetched(name, schematic)?),
         };
         let declared = |kind, name: &str| module.as_ref().map(|blocks| find(blocks, kind, name));
 
@@ -164,14 +165,13 @@ impl Root<'_> {
         Ok((format!("./{MODULES}/{definition}"), blocks))
     }
 
-    /// None until `init` has fetched it.
-    fn fetched(&self, call: &str) -> Result<Option<Vec<Block>>> {
+    /// None until Terraform has fetched it.
+    fn fetched(&self, call: &str, schematic: &Schematic) -> Result<Option<Vec<Block>>> {
         let Request { root, dir, flavor, .. } = *self.request;
-        let Ok(record) = read(root, &below(dir, ".terraform/modules/modules.json")) else { return Ok(None) };
-        let record: Value = serde_json::from_str(&record)?;
-        let found = record["Modules"].as_array().into_iter().flatten().find(|module| module["Key"] == call);
-        let found = found.and_then(|module| module["Dir"].as_str());
-        found.map(|found| hcl::outline(&self.tree, &Path::new(dir).join(found).to_string_lossy(), flavor)).transpose()
+        let Ok(found) = self.tree.real_path(&below(dir, &usual_dir(call, &git_source(schematic)))) else {
+            return Ok(None);
+        };
+        root.join(&found).is_dir().then(|| hcl::outline(&self.tree, &found, flavor)).transpose()
     }
 
     fn reference(&self, wanted: &str) -> Result<String> {

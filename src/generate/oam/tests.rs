@@ -1,4 +1,5 @@
 use super::*;
+use crate::generate::read;
 
 const DEFINITIONS: &str = r#"
 kind: ComponentDefinition

@@ -20,6 +20,8 @@ async fn private_modules_and_submodules_get_tokens_that_no_plan_or_log_sees() {
         .set("repo.0.url", format!("{url}/acme/infra.git"))
         .set("repo.0.allow.modules", [format!("git::{url}/*"), "git@127.0.0.1:acme/*".into()])
         .set("terraform.env.GIT_SSL_CAINFO", &certificate)
+        // The machine's own SSH port is no part of the test.
+        .set("terraform.env.GIT_ALLOW_PROTOCOL", "https")
         .start()
         .await;
     world.restart_trusting(&certificate).await;
