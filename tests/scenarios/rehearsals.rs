@@ -137,7 +137,7 @@ async fn what_could_touch_a_shared_resource_stops_it_unless_the_server_allows_th
     world.push(plans(&resource("web")).with("plangate.toml", rules)).await;
     let named = |line: &str| format!("resource \"terraform_data\" \"shared\" {{\n{line}\n}}\n");
     let waived = named("# plangate:allow unprefixed-name -- ours\ninput = \"logs\"");
-    let unproven = named("input = uuid()");
+    let unproven = named("input = terraform_data.new.id") + &resource("new");
     let imported = resource("shared") + "import {\n  to = terraform_data.shared\n  id = \"theirs\"\n}\n";
 
     let mut pulls = Vec::new();

@@ -29,8 +29,8 @@ async fn the_cdk_example_goes_from_push_to_applied() {
 const SECRET_ACROSS_STACKS: &str = r#"
 const cdk = require("cdktf");
 const app = new cdk.App();
-const data = (stack, input) => {
-  const resource = new cdk.TerraformResource(stack, "it", { terraformResourceType: "terraform_data" });
+const data = (stack, input, dependsOn) => {
+  const resource = new cdk.TerraformResource(stack, "it", { terraformResourceType: "terraform_data", dependsOn });
   resource.addOverride("input", input);
   return resource;
 };
@@ -38,7 +38,7 @@ const vault = new cdk.TerraformStack(app, "Key.Vault");
 const password = new cdk.TerraformVariable(vault, "password", { type: "string", sensitive: true });
 const key = data(vault, "key");
 const user = new cdk.TerraformStack(app, "user");
-data(user, [password.stringValue, app.node.tryGetContext("size")]).dependsOn = [key.fqn];
+data(user, [password.stringValue, app.node.tryGetContext("size")], [key]);
 cdk.Annotations.of(user).addWarning("mind the gap");
 app.synth();
 "#;

@@ -59,7 +59,7 @@ async fn what_a_pull_request_sets_up_never_reaches_a_deploy() {
             .with("plans/setup.sh", "mkdir deps && cp origin deps/ && cp origin $HOME/")
             .with("plans/render.sh", "echo from $(cat deps/origin $HOME/origin); echo spoilt >deps/origin; exit 3")
             .with("plans/requirements.txt", lock)
-            .with("plans/origin", origin)
+            .with("plans/origin", &format!("{origin}\n"))
     };
     let world = allowing_commands().await.start().await;
     let sees = async |commit: &Commit, origin: &str, cache: &str| {
