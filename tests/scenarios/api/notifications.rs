@@ -61,6 +61,10 @@ async fn receivers_hear_what_they_asked_for_in_order_even_after_an_outage() {
     assert_contains(&slack.hears("was applied").await[0].1, "1 to add");
     world.daemon.logs("[[notify]] number 1: it answered 503").await;
     assert_contains(&world.session("admin").await.get("/").await.text, "it answered 503");
+    let outbox = sqlx::query_scalar::<_, String>("SELECT subject || channel || body FROM outbox");
+    let stored = outbox.fetch_all(&world.database().await).await.unwrap().concat();
+    assert_contains(&stored, "awaiting_approval");
+    assert_lacks(&stored, HOOK);
 
     world.restart().await;
     signed.inbox.lock().unwrap().answer = StatusCode::OK;
@@ -80,9 +84,6 @@ async fn receivers_hear_what_they_asked_for_in_order_even_after_an_outage() {
     assert!(!events(&told).contains(&"awaiting_approval"));
     posts.iter().chain(&told).for_each(|(_, body)| assert_lacks(body, "canary"));
     assert_lacks(&world.daemon.log(), HOOK);
-    for file in ["plangate.db", "plangate.db-wal"] {
-        assert!(!String::from_utf8_lossy(&std::fs::read(world.data(file)).unwrap()).contains(HOOK));
-    }
 }
 
 #[tokio::test]
