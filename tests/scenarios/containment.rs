@@ -57,7 +57,7 @@ async fn with_the_sandbox_off_a_plan_reads_what_the_daemon_can() {
 
 #[tokio::test]
 async fn a_provisioner_reaches_its_own_directory_and_nothing_of_the_daemons() {
-    let world = World::start().await;
+    let world = Setup::new().await.on_sqlite().start().await;
     let earlier = world.deploy(plans(&resource("web"))).await;
     let sibling = world.local_state_file("sibling");
     fs::write(&sibling, "{}").unwrap();

@@ -55,7 +55,7 @@ async fn a_rate_limit_shows_as_lag_and_every_example_alert_has_its_metric() {
 
 #[tokio::test]
 async fn a_node_is_not_ready_while_it_cannot_write_or_is_stopping() {
-    let world = World::start().await;
+    let world = Setup::new().await.on_sqlite().start().await;
     let ready = async || {
         let reply = world.anonymous().get("/readyz").await;
         format!("{} {}", reply.status, reply.text.trim())

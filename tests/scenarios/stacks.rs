@@ -22,7 +22,7 @@ fn layers(net: &str) -> Files {
 
 #[tokio::test]
 async fn the_layered_example_is_applied_in_order_and_again_when_an_output_changes() {
-    let world = World::start().await;
+    let world = Setup::new().await.on_sqlite().start().await;
     let commit = world.push(Files::example("layered")).await;
     let network = world.reaches(commit.stack("network"), "awaiting_approval").await;
     let web = world.reaches(commit.stack("web"), "waiting").await;

@@ -75,6 +75,12 @@ impl Setup {
         self.set("database", url)
     }
 
+    /// For a scenario about the database's file, whatever `SCENARIO_DATABASE` says.
+    pub fn on_sqlite(mut self) -> Self {
+        self.postgres = None;
+        self.set("database", Value::Null)
+    }
+
     pub fn repo(mut self, name: &str) -> Self {
         let repo = Repo::create(&self.scratch.join("git"), name);
         let environment = Self::environment_named("production", PREFIX);
