@@ -25,10 +25,10 @@ pub struct StateFile {
     #[serde(default)]
     outputs: BTreeMap<String, Output>,
     #[serde(default)]
-    resources: Vec<IgnoredAny>,
+    resources: Vec<Value>,
 }
 
-#[derive(Deserialize)]
+#[derive(Deserialize, PartialEq)]
 struct Output {
     value: Value,
 }
@@ -48,6 +48,11 @@ impl StateFile {
     /// Whether this is `other`, or follows from it.
     pub fn holds(&self, other: &Self) -> bool {
         self.lineage == other.lineage && self.serial >= other.serial
+    }
+
+    /// The same but for the serial, which a push raises.
+    pub fn is_copy_of(&self, other: &Self) -> bool {
+        self.holds(other) && self.resources == other.resources && self.outputs == other.outputs
     }
 
     pub fn is_empty(&self) -> bool {

@@ -63,12 +63,14 @@ async fn attempt(job: &Job, remedy: &Remedy, log: &StageLog) -> Result<&'static 
             let errored = StateFile::read(&file)?.context("the errored state is empty; mend the state by hand")?;
             free_rehearsal_state(job).await?;
             let terraform = open(job, log).await?;
-            // A refusal is not taken for "pushed already": someone else may have written that serial.
-            let readable = terraform.dir.join("pushed.tfstate");
-            std::fs::copy(&file, &readable)?;
-            terraform.push_state(&readable, log).await?;
-            let is_there = terraform.pull_state(log).await?.is_some_and(|remote| remote.holds(&errored));
-            ensure!(is_there, "the backend does not hold what was pushed");
+            // A push that was cut short may have arrived. The serial cannot tell: someone else may have written it.
+            if !terraform.pull_state(log).await?.is_some_and(|remote| remote.is_copy_of(&errored)) {
+                let readable = terraform.dir.join("pushed.tfstate");
+                std::fs::copy(&file, &readable)?;
+                terraform.push_state(&readable, log).await?;
+                let is_there = terraform.pull_state(log).await?.is_some_and(|remote| remote.holds(&errored));
+                ensure!(is_there, "the backend does not hold what was pushed");
+            }
             remove(&file)?;
             "The errored state was pushed."
         }

@@ -69,7 +69,8 @@ impl PlainText {
     }
 
     fn follow(&mut self, text: &str) -> Option<Diagnostic> {
-        if let Some(summary) = text.strip_prefix("Error: ") {
+        // `state push` gives its refusals no heading.
+        if let Some(summary) = text.strip_prefix("Error: ").or(text.strip_prefix("Failed to write state: ")) {
             let ended = self.finish();
             self.error = Some(Diagnostic { is_error: true, summary: summary.to_owned(), ..Diagnostic::default() });
             return ended;

@@ -18,7 +18,6 @@ pub struct People {
     /// The mark of each plan whose approval was acknowledged, by run.
     pub approved: BTreeMap<i64, String>,
     applying_since: BTreeMap<i64, Instant>,
-    state_pushed: BTreeSet<i64>,
 }
 
 impl Campaign {
@@ -85,15 +84,8 @@ impl Campaign {
 
     async fn recover(&mut self, run: &Run) {
         // A lease of which the page says nothing is never got rid of, and so fails the campaign.
-        if self.unlock(run).await || self.is_leased(&run.stack).await || self.ask(run, "replan", json!({})).await {
-            return;
-        }
-        // A push that was cut short may have arrived, and its repeat is then refused for its serial.
-        let is_refused = run.notice.as_ref().is_some_and(|notice| notice.contains("cannot import state"));
-        if is_refused && self.people.state_pushed.contains(&run.id) {
-            self.ask(run, "set-state-aside", json!({})).await;
-        } else if self.ask(run, "push-state", json!({})).await {
-            self.people.state_pushed.insert(run.id);
+        if !(self.unlock(run).await || self.is_leased(&run.stack).await || self.ask(run, "replan", json!({})).await) {
+            self.ask(run, "push-state", json!({})).await;
         }
     }
 

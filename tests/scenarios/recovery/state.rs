@@ -100,12 +100,38 @@ async fn a_state_that_was_only_printed_is_kept_and_pushed_too() {
     lose_and_push_the_state(Setup::new().await.wrap_apply(apply)).await;
 }
 
-async fn lose_and_push_the_state(setup: Setup) {
+#[tokio::test]
+async fn a_push_that_arrived_unheard_is_known_by_its_content() {
+    let unheard = r#"[ "$1 $2" != "state push" ] || { "$terraform" "$@"; exit 1; }"#;
+    let script = format!("#!/bin/sh\nterraform={:?}\n{unheard}\nexec \"$terraform\" \"$@\"\n", tool("terraform"));
+    let (world, run) = lose_the_state(Setup::new().await.wrap_terraform(&script)).await;
+    let admin = world.user("admin");
+    admin.act(&run, "push-state").await.ok();
+    world.api.notices(&run, "did not work").await;
+
+    // As if the backend's newer serial were someone else's work.
+    let file = world.data(&format!("runs/{}/errored.tfstate", run.id));
+    let kept = std::fs::read_to_string(&file).unwrap();
+    std::fs::write(&file, kept.replace("slow", "other")).unwrap();
+    admin.act(&run, "push-state").await.ok();
+    world.api.notices(&run, "over newer state").await;
+
+    std::fs::write(&file, kept).unwrap();
+    admin.act(&run, "push-state").await.ok();
+    world.api.notices(&run, "was pushed").await;
+}
+
+async fn lose_the_state(setup: Setup) -> (World, Run) {
     let (world, blob) = on_blobs(setup).await;
     let run = world.start_held_apply("slow").await;
     world.setup.cloud().blobs().lease(&blob, "break").await.unwrap();
     world.probe().release("slow");
     world.reaches(&run, "interrupted").await;
+    (world, run)
+}
+
+async fn lose_and_push_the_state(setup: Setup) {
+    let (world, run) = lose_the_state(setup).await;
     assert_contains(&world.api.act(&run, "replan").await.refused(409), "an admin must push it");
     assert_lacks(&world.api.log(&run).await, "lineage");
     assert_lacks(&world.setup.blob_state(KEY).await.unwrap(), "slow");
@@ -204,11 +230,7 @@ async fn work_on_a_state_has_a_deadline() {
     // It heeds the interrupt at once.
     let hang = r#"[ "$1 $2" != "state push" ] || exec sleep 600"#;
     let script = format!("#!/bin/sh\n{hang}\nexec {:?} \"$@\"\n", tool("terraform"));
-    let (mut world, blob) = on_blobs(setup.wrap_terraform(&script)).await;
-    let run = world.start_held_apply("slow").await;
-    world.setup.cloud().blobs().lease(&blob, "break").await.unwrap();
-    world.probe().release("slow");
-    world.reaches(&run, "interrupted").await;
+    let (mut world, run) = lose_the_state(setup.wrap_terraform(&script)).await;
     world.set("timeouts.stage", "3s");
     world.daemon.logs("settings reloaded").await;
 
