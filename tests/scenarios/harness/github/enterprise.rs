@@ -9,9 +9,7 @@ use axum::body::Bytes;
 use axum::extract::{Path, RawQuery, State};
 use axum::response::{IntoResponse, Response};
 use axum::routing::any;
-use base64::Engine;
-use base64::prelude::BASE64_STANDARD;
-use http::header::{AUTHORIZATION, CONTENT_TYPE, WWW_AUTHENTICATE};
+use http::header::{CONTENT_TYPE, WWW_AUTHENTICATE};
 use http::{HeaderMap, Method, StatusCode};
 use hyper::server::conn::http1;
 use hyper_util::rt::TokioIo;
@@ -23,7 +21,7 @@ use tokio_rustls::rustls::pki_types::PrivateKeyDer;
 use tokio_rustls::rustls::{ServerConfig, crypto};
 
 use super::app::Caller;
-use super::routes::{not_found, routes};
+use super::routes::{not_found, routes, token};
 use super::{FakeGitHub, SharedModel};
 use crate::harness::setup::LISTENING;
 use crate::harness::{Daemon, Repo, World, plangate};
@@ -71,11 +69,6 @@ impl World {
     }
 }
 
-fn password(headers: &HeaderMap) -> Option<String> {
-    let pair = BASE64_STANDARD.decode(headers.get(AUTHORIZATION)?.to_str().ok()?.strip_prefix("Basic ")?).ok()?;
-    Some(String::from_utf8(pair).ok()?.split_once(':')?.1.into())
-}
-
 async fn git(
     State(model): State<SharedModel>,
     Path((owner, name, rest)): Path<(String, String, String)>,
@@ -88,7 +81,7 @@ async fn git(
     if model.lock().unwrap().stumbling.remove(&repo) {
         return StatusCode::SERVICE_UNAVAILABLE.into_response();
     }
-    let caller = password(&headers).and_then(|token| model.lock().unwrap().installation.identify(&token).ok());
+    let caller = token(&headers).and_then(|token| model.lock().unwrap().installation.identify(&token).ok());
     if !caller
         .is_some_and(|caller| [Caller::Token, Caller::Installation, Caller::Reader(repo.clone())].contains(&caller))
     {

@@ -6,6 +6,8 @@ use axum::middleware::{Next, from_fn_with_state};
 use axum::response::{AppendHeaders, IntoResponse, Response};
 use axum::routing::{get, patch, post};
 use axum::{Json, Router};
+use base64::Engine;
+use base64::prelude::BASE64_STANDARD;
 use http::header::{AUTHORIZATION, ETAG, HOST, IF_NONE_MATCH, LINK};
 use http::request::Parts;
 use http::{HeaderMap, Method, StatusCode, Uri};
@@ -68,12 +70,20 @@ async fn admit_and_record(State(model): State<SharedModel>, request: Request, ne
     if is_lost { bad_gateway() } else { Response::from_parts(head, reply.into()) }
 }
 
+/// git and Atlantis give it as a password.
+pub fn token(headers: &HeaderMap) -> Option<String> {
+    match headers.get(AUTHORIZATION)?.to_str().ok()?.split_once(' ')? {
+        ("Basic", pair) => Some(String::from_utf8(BASE64_STANDARD.decode(pair).ok()?).ok()?.split_once(':')?.1.into()),
+        (_, token) => Some(token.into()),
+    }
+}
+
 fn admit(model: &mut Model, request: &Parts) -> Result<Caller, Box<Response>> {
     if model.down {
         return Err(bad_gateway().into());
     }
-    let token = request.headers.get(AUTHORIZATION).and_then(|value| value.to_str().ok()?.split(' ').nth(1));
-    let (caller, path) = (model.installation.identify(token.unwrap_or_default())?, request.uri.path());
+    let (caller, path) =
+        (model.installation.identify(&token(&request.headers).unwrap_or_default())?, request.uri.path());
     let forbidden = || refusal(StatusCode::FORBIDDEN, "Resource not accessible by integration");
     let refusal = if !caller.may_call(path) {
         Some(forbidden())
