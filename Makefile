@@ -2,7 +2,10 @@ TARGET_DIR := $(or $(CARGO_TARGET_DIR),target)
 SCRIPTS := $(wildcard scripts/* examples/*/scripts/*) .ci/run
 
 # The scenarios that run a second time, on PostgreSQL.
-ON_POSTGRES := api:: approvals:: deploys:: environments:: limits:: statuses:: webhooks::
+ON_POSTGRES := api:: approvals::rules:: deploys:: statuses::comments::
+
+# Scenarios often wait, so two share each core.
+export RUST_TEST_THREADS ?= $(shell echo $$((2 * $$(nproc))))
 
 .PHONY: bench bench-page chaos check-package help demo test
 

@@ -94,10 +94,12 @@ async fn a_stack_is_checked_for_drift_once_in_each_interval() {
     let world = Setup::for_a_fleet().await.environment("drift_interval", "2s").start().await;
     let _other = world.setup.node("other", &[]).await;
     world.deploy(plans(&resource("app"))).await;
-    until("two checks", async || (world.api.runs("kind=drift&state=no_changes").await.len() > 1).then_some(())).await;
-    let sql = "SELECT created_at FROM runs WHERE kind = 'drift' ORDER BY id";
-    let starts: Vec<i64> = sqlx::query_scalar(sql).fetch_all(&world.database().await).await.unwrap();
-    assert!(starts.windows(2).all(|pair| pair[1] - pair[0] >= 2000), "{starts:?}");
+    until("3 checks", async || (world.api.runs("kind=drift&state=no_changes").await.len() > 2).then_some(())).await;
+    let sql = "SELECT created_at, updated_at FROM runs WHERE kind = 'drift' ORDER BY id";
+    let checks: Vec<(i64, i64)> = sqlx::query_as(sql).fetch_all(&world.database().await).await.unwrap();
+    assert!(checks.windows(2).all(|two| two[0].1 < two[1].0), "{checks:?}");
+    // One may start late in its interval, and the next early in its own.
+    assert!(checks.windows(3).all(|three| three[2].0 - three[0].1 > 2000), "{checks:?}");
 }
 
 #[tokio::test]
