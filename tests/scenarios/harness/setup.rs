@@ -49,7 +49,7 @@ impl Setup {
         let mirror = format!("provider_installation {{\n  filesystem_mirror {{\n    path = {shared:?}\n  }}\n}}\n");
         let cli_config = scratch.write("shared/terraformrc", &mirror);
         let (mark, marked) = scratch.mark();
-        let settings = Settings::new(json!({
+        let mut settings = Settings::new(json!({
             "listen": "127.0.0.1:0",
             "data_dir": scratch.join("data"),
             "admins": ["admin"],
@@ -65,6 +65,10 @@ impl Setup {
             },
             "repo": [],
         }));
+        // Collecting garbage is a third of a short Terraform command. The benchmark keeps the default.
+        if cfg!(test) {
+            settings.set("terraform.env.GOGC", "400");
+        }
         let setup = Self { scratch, github, probe, settings, repos: Vec::new(), azure: None, postgres: None };
         let is_on_postgres = std::env::var("SCENARIO_DATABASE").is_ok_and(|name| name == "postgres");
         if is_on_postgres { setup.on_postgres() } else { setup }.repo("acme/infra")
