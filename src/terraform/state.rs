@@ -10,6 +10,7 @@ use serde::Deserialize;
 use serde::de::IgnoredAny;
 use serde_json::Value;
 use serde_json::value::RawValue;
+use sha2::{Digest, Sha256};
 
 use super::commands::APPLY;
 use super::leftovers;
@@ -25,7 +26,19 @@ pub struct StateFile {
     #[serde(default)]
     outputs: BTreeMap<String, Output>,
     #[serde(default)]
-    resources: Vec<Value>,
+    resources: Vec<ResourceDigest>,
+}
+
+/// Enough to compare, so that a large state is never in memory as a tree.
+#[derive(Deserialize, PartialEq)]
+#[serde(from = "Value")]
+struct ResourceDigest([u8; 32]);
+
+impl From<Value> for ResourceDigest {
+    fn from(mut resource: Value) -> Self {
+        resource.sort_all_objects();
+        Self(Sha256::digest(resource.to_string()).into())
+    }
 }
 
 #[derive(Deserialize, PartialEq)]

@@ -12,6 +12,11 @@ const MAX_DETAIL_LEN: usize = 4096;
 static SOURCE_HEADING: LazyLock<Regex> =
     LazyLock::new(|| Regex::new(r"^\s+on (.+?) line ([0-9]+)(?:, in .*)?:$").expect("a valid pattern"));
 
+/// `state push` and `state pull` give these no heading.
+static STATE_FAILURE: LazyLock<Regex> = LazyLock::new(|| {
+    Regex::new("^Failed to (write|persist|refresh|refresh destination) state: ").expect("a valid pattern")
+});
+
 #[derive(Default, PartialEq)]
 enum Skipping {
     #[default]
@@ -69,8 +74,7 @@ impl PlainText {
     }
 
     fn follow(&mut self, text: &str) -> Option<Diagnostic> {
-        // `state push` gives its refusals no heading.
-        if let Some(summary) = text.strip_prefix("Error: ").or(text.strip_prefix("Failed to write state: ")) {
+        if let Some(summary) = text.strip_prefix("Error: ").or(STATE_FAILURE.is_match(text).then_some(text)) {
             let ended = self.finish();
             self.error = Some(Diagnostic { is_error: true, summary: summary.to_owned(), ..Diagnostic::default() });
             return ended;
