@@ -28,6 +28,9 @@ pub struct Options {
     /// How often each plan or apply is timed
     #[arg(long, default_value_t = 5, value_parser = clap::value_parser!(u16).range(1..))]
     rounds: u16,
+    /// Apply the stack first, so that each plan of `push` refreshes it
+    #[arg(long)]
+    applied: bool,
     /// In the larger repository
     #[arg(long, default_value_t = 500)]
     stacks: usize,

@@ -13,6 +13,9 @@ use crate::harness::*;
 
 pub async fn push(options: &Options) {
     let mut estate = Estate::start(Setup::new().await).await;
+    if options.applied {
+        estate.world.api.apply(&estate.deploy).await;
+    }
     fs::remove_dir_all(estate.world.data("cache")).unwrap();
     estate.restart().await;
     let atlantis = Atlantis::start(&estate).await;

@@ -4,6 +4,7 @@ use std::fs;
 use std::time::Duration;
 
 use rustix::process::Pid;
+use serde_json::Value;
 use tokio::time::sleep;
 
 use crate::Options;
@@ -17,7 +18,8 @@ const SETTLE: Duration = Duration::from_secs(3);
 
 pub async fn run(options: &Options) {
     let idle = format!("{}s", PROVIDER_IDLE.as_secs());
-    let mut estate = Estate::start(Setup::new().await.set("terraform.provider_idle", idle)).await;
+    let setup = Setup::new().await.set("terraform.provider_idle", idle).set("poll_interval", Value::Null);
+    let mut estate = Estate::start(setup).await;
     estate.restart().await;
     let atlantis = Atlantis::start(&estate).await;
     sleep(SETTLE).await;
