@@ -22,7 +22,7 @@ async fn restore(world: &mut World) {
 
 #[tokio::test]
 async fn a_restored_backup_has_everything_and_never_applies_a_plan_that_was_waiting() {
-    let mut world = World::start().await;
+    let mut world = Setup::new().await.on_sqlite().start().await;
     let first = world.deploy(plans(&resource("first"))).await;
     let waiting = world.propose(plans(&(resource("first") + &world.probe().resource("second")))).await;
     let errored = format!("runs/{}/errored.tfstate", first.id);
@@ -51,7 +51,7 @@ async fn a_restored_backup_has_everything_and_never_applies_a_plan_that_was_wait
 
 #[tokio::test]
 async fn after_a_restore_nothing_is_applied_unasked_even_where_no_approval_is_needed() {
-    let mut world = Setup::new().await.environment("approvals", 0).start().await;
+    let mut world = Setup::new().await.on_sqlite().environment("approvals", 0).start().await;
     world.probe().hold("slow");
     let commit = world.push(plans(&world.probe().resource("slow"))).await;
     world.probe().reached("slow").await;
