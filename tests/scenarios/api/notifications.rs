@@ -84,6 +84,11 @@ async fn receivers_hear_what_they_asked_for_in_order_even_after_an_outage() {
     assert!(!events(&told).contains(&"awaiting_approval"));
     posts.iter().chain(&told).for_each(|(_, body)| assert_lacks(body, "canary"));
     assert_lacks(&world.daemon.log(), HOOK);
+    if world.setup.postgres.is_none() {
+        for file in ["plangate.db", "plangate.db-wal"] {
+            assert!(!String::from_utf8_lossy(&std::fs::read(world.data(file)).unwrap()).contains(HOOK));
+        }
+    }
 }
 
 #[tokio::test]

@@ -21,7 +21,7 @@ use tokio_rustls::rustls::pki_types::PrivateKeyDer;
 use tokio_rustls::rustls::{ServerConfig, crypto};
 
 use super::app::Caller;
-use super::routes::{not_found, routes, token};
+use super::routes::{not_found, password, routes};
 use super::{FakeGitHub, SharedModel};
 use crate::harness::setup::LISTENING;
 use crate::harness::{Daemon, Repo, World, plangate};
@@ -81,7 +81,7 @@ async fn git(
     if model.lock().unwrap().stumbling.remove(&repo) {
         return StatusCode::SERVICE_UNAVAILABLE.into_response();
     }
-    let caller = token(&headers).and_then(|token| model.lock().unwrap().installation.identify(&token).ok());
+    let caller = password(&headers).and_then(|token| model.lock().unwrap().installation.identify(&token).ok());
     if !caller
         .is_some_and(|caller| [Caller::Token, Caller::Installation, Caller::Reader(repo.clone())].contains(&caller))
     {

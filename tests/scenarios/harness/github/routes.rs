@@ -70,20 +70,19 @@ async fn admit_and_record(State(model): State<SharedModel>, request: Request, ne
     if is_lost { bad_gateway() } else { Response::from_parts(head, reply.into()) }
 }
 
-/// git and Atlantis give it as a password.
-pub fn token(headers: &HeaderMap) -> Option<String> {
-    match headers.get(AUTHORIZATION)?.to_str().ok()?.split_once(' ')? {
-        ("Basic", pair) => Some(String::from_utf8(BASE64_STANDARD.decode(pair).ok()?).ok()?.split_once(':')?.1.into()),
-        (_, token) => Some(token.into()),
-    }
+/// How git and Atlantis give a token.
+pub fn password(headers: &HeaderMap) -> Option<String> {
+    let pair = BASE64_STANDARD.decode(headers.get(AUTHORIZATION)?.to_str().ok()?.strip_prefix("Basic ")?).ok()?;
+    Some(String::from_utf8(pair).ok()?.split_once(':')?.1.into())
 }
 
 fn admit(model: &mut Model, request: &Parts) -> Result<Caller, Box<Response>> {
     if model.down {
         return Err(bad_gateway().into());
     }
-    let (caller, path) =
-        (model.installation.identify(&token(&request.headers).unwrap_or_default())?, request.uri.path());
+    let bearer = || Some(request.headers.get(AUTHORIZATION)?.to_str().ok()?.split(' ').nth(1)?.into());
+    let token = password(&request.headers).or_else(bearer).unwrap_or_default();
+    let (caller, path) = (model.installation.identify(&token)?, request.uri.path());
     let forbidden = || refusal(StatusCode::FORBIDDEN, "Resource not accessible by integration");
     let refusal = if !caller.may_call(path) {
         Some(forbidden())
