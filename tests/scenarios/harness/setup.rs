@@ -128,10 +128,14 @@ impl Setup {
         self.set("terraform.binary", wrapper)
     }
 
-    /// Has an apply run these shell commands instead. `$terraform` is the real one.
     pub fn wrap_apply(self, commands: &str) -> Self {
+        self.wrap_subcommand("apply", commands)
+    }
+
+    /// Has a subcommand, such as `state push`, run these shell commands instead. `$terraform` is the real one.
+    pub fn wrap_subcommand(self, words: &str, commands: &str) -> Self {
         let real = tool("terraform");
-        let others = r#"[ "$1" = apply ] || exec "$terraform" "$@""#;
+        let others = format!(r#"case "$* " in "{words} "*) ;; *) exec "$terraform" "$@" ;; esac"#);
         self.wrap_terraform(&format!("#!/bin/sh\nterraform={real:?}\n{others}\n{commands}\n"))
     }
 

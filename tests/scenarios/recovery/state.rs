@@ -102,9 +102,8 @@ async fn a_state_that_was_only_printed_is_kept_and_pushed_too() {
 
 #[tokio::test]
 async fn a_push_that_arrived_unheard_is_known_by_its_content() {
-    let unheard = r#"[ "$1 $2" != "state push" ] || { "$terraform" "$@"; exit 1; }"#;
-    let script = format!("#!/bin/sh\nterraform={:?}\n{unheard}\nexec \"$terraform\" \"$@\"\n", tool("terraform"));
-    let (world, run) = lose_the_state(Setup::new().await.wrap_terraform(&script)).await;
+    let setup = Setup::new().await.wrap_subcommand("state push", r#""$terraform" "$@"; exit 1"#);
+    let (world, run) = lose_the_state(setup).await;
     let admin = world.user("admin");
     admin.act(&run, "push-state").await.ok();
     world.api.notices(&run, "did not work").await;
@@ -226,11 +225,9 @@ async fn a_failed_unlock_says_so_and_a_push_meanwhile_still_supersedes_the_run()
 
 #[tokio::test]
 async fn work_on_a_state_has_a_deadline() {
-    let setup = Setup::new().await;
     // It heeds the interrupt at once.
-    let hang = r#"[ "$1 $2" != "state push" ] || exec sleep 600"#;
-    let script = format!("#!/bin/sh\n{hang}\nexec {:?} \"$@\"\n", tool("terraform"));
-    let (mut world, run) = lose_the_state(setup.wrap_terraform(&script)).await;
+    let setup = Setup::new().await.wrap_subcommand("state push", "exec sleep 600");
+    let (mut world, run) = lose_the_state(setup).await;
     world.set("timeouts.stage", "3s");
     world.daemon.logs("settings reloaded").await;
 
